@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy. Run from the checkout's root: python -m benchmarks.<name>."""

@@ -1,0 +1,80 @@
+"""Timing commands and functions, and printing the figures."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from opelab.report import markdown
+
+OPELAB = str(Path(sys.executable).with_name("opelab"))
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float  # the peak of the largest process
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def command(*arguments: object, folder: Path) -> Cost:
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(
+            [OPELAB, *map(str, arguments)], cwd=folder, stdout=output, stderr=output
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        if status:
+            output.seek(0)
+            raise RuntimeError(output.read())
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1e6)
+
+
+def fresh_run(*overrides: str, repeats: int = 1) -> Cost:
+    """The median of `opelab run` in an empty folder, so that it also creates MLflow's database."""
+    costs = []
+    for _ in range(repeats):
+        with scratch() as folder:
+            costs.append(command("run", *overrides, folder=folder))
+    return statistics.median_low(costs)
+
+
+def seconds(function: Callable[[], object], repeats: int = 5) -> float:
+    """The median of warm calls."""
+    function()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def publish(page: str, section: str, text: str) -> None:
+    """Print `text`, and put it between the section's markers in a page of the docs."""
+    print(text, flush=True)
+    path, opening, closing = DOCS / page, f"<!-- {section} -->", f"<!-- /{section} -->"
+    before, _, rest = path.read_text(encoding="utf-8").partition(opening)
+    _, after = rest.split(closing)
+    path.write_text(f"{before}{opening}\n{text.strip()}\n{closing}{after}", encoding="utf-8")
+
+
+def publish_table(
+    page: str, section: str, header: Sequence[str], rows: Iterable[Sequence[str]]
+) -> None:
+    publish(page, section, markdown.table(header, rows))

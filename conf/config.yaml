@@ -1,0 +1,28 @@
+defaults:
+  - _self_
+  - estimator: fqe
+  - function_class: tabular
+  - policy_pair: tg0_tg2
+  - env: toygraph  # after the groups above, since it chooses their defaults
+  - experiment: null
+  - override hydra/launcher: joblib
+  - override hydra/hydra_logging: disabled
+  - override hydra/job_logging: none
+
+gamma: 1.0
+lambda: 0.9  # for Retrace, Q(lambda) and Tree-Backup
+n_episodes: 1024
+n_seeds: 10
+seed: 0  # the first of them
+
+mlflow:
+  experiment: opelab
+  artifact_seeds: 10  # what was learned is kept for this many seeds
+
+hydra:
+  job:
+    name: opelab
+  run:
+    dir: ${hydra.sweep.dir}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}

@@ -1,0 +1,2 @@
+_target_: opelab.estimators.MRDR
+ridge: 1.0e-3

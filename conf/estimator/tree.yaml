@@ -1,0 +1,2 @@
+_target_: opelab.estimators.TreeBackup
+lam: ${lambda}

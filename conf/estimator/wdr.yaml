@@ -1,0 +1,3 @@
+_target_: opelab.estimators.DoublyRobust
+q: [mdp, reg, mrdr, fqe, retrace, q_lambda, tree]
+normalise: true

@@ -1,0 +1,3 @@
+_target_: opelab.estimators.ImportanceSampling
+stepwise: false
+normalise: true

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - /experiment/estimators/paper
+  - override /env: toymc

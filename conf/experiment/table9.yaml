@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - /experiment/estimators/paper
+  - override /env: toygraph
+  - override /policy_pair: tg0_tg2
+
+env:
+  horizon: 16
+  stochastic_rewards: true

@@ -1,0 +1,18 @@
+"""Off-policy evaluation: what a policy is worth, from another policy's logs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opelab.data import DataError, Trajectories
+
+__all__ = ["DataError", "Trajectories"]
+
+_HOMES = {"DataError": "data", "Trajectories": "data"}
+
+
+def __getattr__(name: str) -> Any:
+    # Names load on first use, so that the command line starts without numpy.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'opelab' has no attribute {name!r}")
+    return getattr(import_module(f"opelab.{_HOMES[name]}"), name)

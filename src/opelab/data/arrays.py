@@ -1,0 +1,72 @@
+"""Array types, and the few array operations that numpy lacks or does slowly."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Array = NDArray[Any]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile a loop on its first call, and keep the machine code on disk."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def frozen(array: Array) -> Array:
+    """A contiguous read-only view, which leaves the caller's array writable."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def divide(numerator: Array | float, denominator: Array, default: Array | float = 0.0) -> Floats:
+    """The quotient, or `default` where the denominator is zero."""
+    defined = denominator != 0
+    return np.where(defined, numerator / np.where(defined, denominator, 1), default)
+
+
+def log(values: Array) -> Floats:
+    """The logarithm, with log 0 = -inf and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def sum_by(group: Ints, values: Array | None, n_groups: int) -> Floats:
+    """Sums of `values` (rows, ...) by `group` (rows,), or counts if there are no values."""
+    if values is None or values.ndim == 1:
+        return np.bincount(group, values, n_groups).astype(np.float64, copy=False)
+    flat = frozen(values.reshape(len(values), -1))
+    return _sum_rows(frozen(group), flat, n_groups).reshape(n_groups, *values.shape[1:])
+
+
+@compiled
+def _sum_rows(group: Ints, values: Floats, n_groups: int) -> Floats:
+    sums = np.zeros((n_groups, values.shape[1]))
+    for row in range(len(group)):
+        for column in range(values.shape[1]):
+            sums[group[row], column] += values[row, column]
+    return sums
+
+
+def factorize(keys: Ints) -> tuple[Ints, Ints]:
+    """The sorted distinct keys and each key's place among them; linear for dense keys."""
+    low, high = int(keys.min()), int(keys.max())
+    if high - low > 8 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    shifted = keys - low if low else keys
+    present = np.zeros(high - low + 1, dtype=bool)
+    present[shifted] = True
+    return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[shifted]
+
+
+def offsets_of(lengths: Array) -> Ints:
+    """Where each run starts in a flat array, and where the last one stops."""
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)

@@ -1,0 +1,69 @@
+"""The distinct (step, state) pairs of a log: where Q functions and density ratios live."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from opelab.data.arrays import Array, Floats, Ints, factorize, frozen, sum_by
+from opelab.data.trajectories import Trajectories
+
+
+class Block(NamedTuple):
+    """Steps `first` to `stop - 1`, and their cells."""
+
+    first: int
+    stop: int
+    cells: slice
+
+
+class Cells:
+    """Sorted by step. There are never more cells than rows, whatever the horizon."""
+
+    def __init__(self, data: Trajectories) -> None:
+        space, states = data.numbered_states()
+        keys, of_row = factorize(data.steps * space.size + states)
+        self.of_row: Ints = frozen(of_row)
+        self.step, self.state = np.divmod(keys, space.size)
+        self._starts = np.searchsorted(self.step, np.arange(data.longest + 1))
+        self._data = data
+
+    def __len__(self) -> int:
+        return len(self.step)
+
+    def at(self, first: int, stop: int | None = None) -> slice:
+        """The cells of one step, or of a range of steps. Steps that are not logged have none."""
+        last = len(self._starts) - 1
+        stop = first + 1 if stop is None else stop
+        return slice(self._starts[min(first, last)], self._starts[min(stop, last)])
+
+    def blocks(self, min_rows: int) -> Iterator[Block]:
+        """Runs of steps, each as short as it can be while it has `min_rows` rows."""
+        rows_through = np.cumsum(self._data.running[:-1])
+        first, rows_before = 0, 0
+        while first < len(rows_through):
+            stop = int(rows_through.searchsorted(rows_before + min_rows)) + 1
+            if stop >= len(rows_through) or rows_through[-1] - rows_through[stop - 1] < min_rows:
+                stop = len(rows_through)
+            yield Block(first, stop, self.at(first, stop))
+            first, rows_before = stop, rows_through[stop - 1]
+
+    @cached_property
+    def counts(self) -> Floats:
+        return sum_by(self.of_row, None, len(self))
+
+    @cached_property
+    def policy(self) -> Floats:
+        """(cells, actions) the target's mean probabilities."""
+        sums = sum_by(self.of_row, self._data.target_probs, len(self))
+        return sums / sums.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def _pair_of_row(self) -> Ints:
+        return self.of_row * self._data.n_actions + self._data.actions
+
+    def sum_by_action(self, values: Array | None) -> Floats:
+        """(cells, actions) sums of `values` (rows,), or counts of rows."""
+        n_actions = self._data.n_actions
+        return sum_by(self._pair_of_row, values, len(self) * n_actions).reshape(-1, n_actions)

@@ -1,0 +1,117 @@
+"""Reading (episodes, steps) arrays."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opelab.data.arrays import Array, Bools, Ints, offsets_of
+from opelab.data.assembly import assemble
+from opelab.data.errors import DataError
+from opelab.data.trajectories import Trajectories
+from opelab.data.validation import refuse
+
+
+def unpad(
+    *,
+    actions: ArrayLike,
+    rewards: ArrayLike,
+    target_probs: ArrayLike,
+    behavior_probs: ArrayLike | None,
+    states: ArrayLike | None,
+    final_states: ArrayLike | None,
+    lengths: ArrayLike | None,
+    terminated: ArrayLike | None,
+    truncated: ArrayLike | None,
+    horizon: int | None,
+) -> Trajectories:
+    """See `Trajectories.from_arrays`."""
+    grid = _Grid(np.shape(rewards), lengths)
+    try:
+        return assemble(
+            lengths=grid.lengths,
+            actions=whole_actions(grid.rows("actions", actions, (2,))),
+            rewards=grid.rows("rewards", rewards, (2,)),
+            target_probs=grid.rows("target_probs", target_probs, (3,)),
+            behavior_probs=(
+                None
+                if behavior_probs is None
+                else grid.rows("behavior_probs", behavior_probs, (2, 3))
+            ),
+            observations=None if states is None else _labels_or_features(grid, states),
+            final_observations=None if final_states is None else _finals(grid, final_states),
+            terminated=None if terminated is None else grid.endings("terminated", terminated),
+            truncated=None if truncated is None else grid.endings("truncated", truncated),
+            horizon=horizon,
+        )
+    except DataError as error:
+        if error.row is None or str(error).startswith("episode"):
+            raise
+        raise error.at(grid.locate(error.row)) from None
+
+
+def whole_actions(actions: Array) -> Ints:
+    if actions.dtype.kind == "f":
+        problem = "actions must be discrete; continuous actions are not supported"
+        refuse(actions != np.round(actions), actions, "action", problem)
+    return actions.astype(np.int64, copy=False)
+
+
+def ending_flags(flags: Bools, lengths: Ints, column: str) -> Bools:
+    """Each episode's flag, from flags by row. Only a last row may be flagged."""
+    last_rows = np.cumsum(lengths) - 1
+    early = flags.copy()
+    early[last_rows] = False
+    problem = "more rows follow in this episode; start a new episode after it, or remove them"
+    refuse(early, flags, column, problem)
+    return flags[last_rows]
+
+
+class _Grid:
+    """The cells of an (episodes, steps) array that hold real steps."""
+
+    def __init__(self, shape: tuple[int, ...], lengths: ArrayLike | None) -> None:
+        if len(shape) != 2 or 0 in shape:
+            raise DataError(f"rewards must be a non-empty (episodes, steps) array, not {shape}")
+        self.shape = shape
+        given = np.full(shape[0], shape[1]) if lengths is None else np.asarray(lengths)
+        self.lengths = given.astype(np.int64)
+        in_range = (self.lengths == given) & (given >= 1) & (given <= shape[1])
+        if given.shape != shape[:1] or not in_range.all():
+            raise DataError(f"lengths must be {shape[0]} whole numbers from 1 to {shape[1]}")
+        ragged = self.lengths.min() < shape[1]
+        self._real = np.arange(shape[1]) < self.lengths[:, None] if ragged else None
+
+    def rows(self, name: str, values: ArrayLike, ndims: tuple[int, ...] | None = None) -> Array:
+        array = np.asarray(values)
+        if array.shape[:2] != self.shape or (ndims is not None and array.ndim not in ndims):
+            layout = "(episodes, steps, actions)" if ndims == (3,) else "(episodes, steps)"
+            raise DataError(
+                f"{name} has shape {array.shape}; it must be {layout}, and rewards has {self.shape}"
+            )
+        if ndims is not None and array.dtype.kind not in "biuf":
+            raise DataError(f"{name} must hold numbers, not {array.dtype}")
+        return array.reshape(-1, *array.shape[2:]) if self._real is None else array[self._real]
+
+    def endings(self, name: str, flags: ArrayLike) -> Bools:
+        if np.shape(flags) == self.shape[:1]:
+            return np.asarray(flags, dtype=bool)
+        return ending_flags(self.rows(name, flags, (2,)).astype(bool), self.lengths, name)
+
+    def locate(self, row: int) -> str:
+        offsets = offsets_of(self.lengths)
+        episode = int(np.searchsorted(offsets, row, side="right")) - 1
+        return f"episode {episode}, step {row - offsets[episode]}"
+
+
+def _labels_or_features(grid: _Grid, states: ArrayLike) -> Array:
+    rows = grid.rows("states", states)
+    if rows.ndim == 1 and rows.dtype.kind == "f":
+        problem = "a state label must be a whole number; for a feature, add a last axis"
+        refuse(rows != np.round(rows), rows, "state", problem)
+    return rows
+
+
+def _finals(grid: _Grid, final_states: ArrayLike) -> Array:
+    finals = np.asarray(final_states)
+    if finals.shape[:1] != grid.shape[:1]:
+        raise DataError(f"final_states has shape {finals.shape}; give one for each episode")
+    return finals

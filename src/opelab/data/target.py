@@ -1,0 +1,40 @@
+"""The two things that estimators ask of the target policy: a ratio, and an expectation.
+
+Both divide by the sum of the target's probabilities, which rounding leaves a little off 1.
+"""
+
+import numpy as np
+
+from opelab.data.arrays import Array, Floats, Ints, compiled, frozen
+
+
+@compiled
+def ratios(target_probs: Array, behavior_probs: Floats, actions: Ints) -> Floats:
+    """pi(a|s) / b(a|s) at each row."""
+    result = np.empty(len(actions))
+    for row in range(len(actions)):
+        total = 0.0
+        for action in range(target_probs.shape[1]):
+            total += target_probs[row, action]
+        target, behavior = target_probs[row, actions[row]], behavior_probs[row]
+        # Equal figures were rounded alike, and a ratio of 1.0001 would compound.
+        result[row] = 1.0 if target == behavior else target / (behavior * total)
+    return result
+
+
+def expectation(probs: Array, q: Floats, q_row: Ints | None = None) -> Floats:
+    """sum_a probs[i, a] q[q_row[i], a] for each i. By default q has a row for each i."""
+    return _expectation(frozen(probs), frozen(q), None if q_row is None else frozen(q_row))
+
+
+@compiled
+def _expectation(probs: Array, q: Floats, q_row: Ints | None) -> Floats:
+    result = np.empty(len(probs))
+    for row in range(len(probs)):
+        source = row if q_row is None else q_row[row]
+        total, mass = 0.0, 0.0
+        for action in range(probs.shape[1]):
+            total += probs[row, action] * q[source, action]
+            mass += probs[row, action]
+        result[row] = total / mass
+    return result

@@ -1,0 +1,161 @@
+"""The one type that holds episodes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opelab.data import target
+from opelab.data.arrays import Array, Bools, Floats, Ints, frozen
+from opelab.data.errors import DataError, MissingData
+from opelab.data.states import StateSpace
+from opelab.data.validation import validate
+
+__all__ = ["UNKNOWN", "StateSpace", "Trajectories"]
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Trajectories:
+    """Episodes laid end to end: episode e owns rows offsets[e] to offsets[e + 1] - 1.
+
+    An episode ends in one of three ways. It *terminates*, and is worth nothing more. It
+    reaches the horizon, and nothing more counts. Or it is *censored*: cut earlier, its future
+    unknown.
+    """
+
+    offsets: Ints  # (episodes + 1,)
+    actions: Ints  # (rows,)
+    rewards: Floats  # (rows,)
+    target_probs: Array  # (rows, actions)
+    terminated: Bools  # (episodes,)
+    horizon: int
+    behavior_probs: Floats | None = None  # (rows,) of the logged action
+    behavior_dist: Array | None = None  # (rows, actions)
+    space: StateSpace | None = None
+    states: Ints | None = None  # (rows,) numbers in `space`
+    final_states: Ints | None = None  # (episodes,) where the last step led, or UNKNOWN
+    target_policy: Callable[[Array], Array] | None = None  # for states off the log
+    action_labels: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.behavior_probs is None and self.behavior_dist is not None:
+            rows = np.arange(len(self.actions))
+            logged = self.behavior_dist[rows, self.actions.clip(0, self.behavior_dist.shape[1] - 1)]
+            object.__setattr__(self, "behavior_probs", logged.astype(np.float64))
+        for field in fields(self):
+            if isinstance(value := getattr(self, field.name), np.ndarray):
+                object.__setattr__(self, field.name, frozen(value))
+        try:
+            validate(self)
+        except DataError as error:
+            raise error if error.row is None else error.at(self.locate(error.row)) from None
+
+    @staticmethod
+    def from_arrays(
+        *,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        target_probs: ArrayLike,
+        behavior_probs: ArrayLike | None = None,
+        states: ArrayLike | None = None,
+        final_states: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        horizon: int | None = None,
+    ) -> "Trajectories":
+        """Build from (episodes, steps) arrays; whatever lies past `lengths` is ignored.
+
+        `target_probs` has a last axis of actions. `behavior_probs` is the logged action's
+        probability, or has that axis too. `states` are labels, or have a last axis of features;
+        `final_states` has one for each episode. `terminated` and `truncated` have a flag for
+        each episode or for each step.
+        """
+        from opelab.data.padded import unpad  # it builds this class
+
+        return unpad(
+            actions=actions,
+            rewards=rewards,
+            target_probs=target_probs,
+            behavior_probs=behavior_probs,
+            states=states,
+            final_states=final_states,
+            lengths=lengths,
+            terminated=terminated,
+            truncated=truncated,
+            horizon=horizon,
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Trajectories({self.n_episodes} episodes, {self.n_rows} steps, "
+            f"{self.n_actions} actions, horizon {self.horizon})"
+        )
+
+    def locate(self, row: int) -> str:
+        episode = int(np.searchsorted(self.offsets, row, side="right")) - 1
+        return f"episode {episode}, step {row - self.offsets[episode]}"
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.actions)
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def n_actions(self) -> int:
+        return self.target_probs.shape[1]
+
+    @property
+    def first_rows(self) -> Ints:
+        return self.offsets[:-1]
+
+    @cached_property
+    def last_rows(self) -> Ints:
+        return frozen(self.offsets[1:] - 1)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return frozen(np.diff(self.offsets))
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max())
+
+    @cached_property
+    def longest_first(self) -> Ints:
+        """Episodes in an order where the first `running[t]` are those that have a step t."""
+        return frozen(np.argsort(-self.lengths, kind="stable"))
+
+    @cached_property
+    def running(self) -> Ints:
+        """(longest + 1,) how many episodes have each step."""
+        return frozen(self.n_episodes - np.cumsum(np.bincount(self.lengths)))
+
+    @cached_property
+    def steps(self) -> Ints:
+        """(rows,) each row's step within its episode."""
+        return frozen(np.arange(self.n_rows) - np.repeat(self.first_rows, self.lengths))
+
+    @cached_property
+    def censored(self) -> Bools:
+        """(episodes,) cut before the horizon."""
+        return frozen(~self.terminated & (self.lengths < self.horizon))
+
+    @cached_property
+    def ratios(self) -> Floats:
+        """(rows,) the one-step importance ratio."""
+        if self.behavior_probs is None:
+            raise MissingData("it needs the behaviour policy's probabilities")
+        return frozen(target.ratios(self.target_probs, self.behavior_probs, self.actions))
+
+    def numbered_states(self) -> tuple[StateSpace, Ints]:
+        if self.space is None or self.states is None:
+            raise MissingData("it needs states: a 'state' column or 'obs_*' columns")
+        return self.space, self.states

@@ -1,0 +1,119 @@
+"""The checks that every Trajectories passes, once."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from opelab.data.arrays import Array, Bools, compiled
+from opelab.data.errors import DataError
+
+if TYPE_CHECKING:
+    from opelab.data.trajectories import Trajectories
+
+MAX_HORIZON = 10**9
+FLOAT32_SLACK = 1e-6
+
+
+def validate(data: "Trajectories") -> None:
+    _check_shapes(data)
+    _check_horizon(data)
+    if not np.isfinite(data.rewards).all():
+        problem = "the reward is missing or not finite; give a number, 0 if nothing was paid"
+        refuse(~np.isfinite(data.rewards), data.rewards, "reward", problem)
+    if data.actions.min() < 0 or data.actions.max() >= data.n_actions:
+        problem = (
+            f"the action is not among the target's 0 to {data.n_actions - 1}; "
+            "if it pads a short episode, remove it or give the episodes' lengths"
+        )
+        refuse(
+            (data.actions < 0) | (data.actions >= data.n_actions), data.actions, "action", problem
+        )
+    check_distributions(data.target_probs, "target_prob")
+    if data.behavior_dist is not None:
+        check_distributions(data.behavior_dist, "behavior_prob")
+    if data.behavior_probs is not None:
+        _check_propensities(data.behavior_probs)
+
+
+def refuse(bad: Bools, values: Array, column: str, problem: str) -> None:
+    """Raise for the first bad row, if there is one."""
+    if bad.any():
+        row = int(bad.argmax())
+        raise DataError(f"found {values[row]}: {problem}", column=column, row=row)
+
+
+def check_distributions(probs: Array, column: str) -> None:
+    """Each row of `probs` (rows, actions) must be a distribution, up to rounding."""
+    row = _first_improper_row(probs, _rounding_slack(probs.shape[1]))
+    if row < 0:
+        return
+    found = probs[row]
+    if np.isnan(found).any():
+        problem = "a probability is missing; give one for every action, 0 if it is never taken"
+    elif found.max() <= 0 and found.min() < 0:
+        problem = "these look like log-probabilities; exponentiate them"
+    elif found.min() < 0 or found.max() > 1 + FLOAT32_SLACK:
+        problem = "probabilities lie between 0 and 1; convert scores and percentages first"
+    else:
+        problem = f"these sum to {found.sum():.6g}, not 1; include every action, and normalise"
+    shown = np.array2string(found, threshold=8, separator=", ", precision=6)
+    raise DataError(f"found {shown}: {problem}", column=column, row=row)
+
+
+def _rounding_slack(n_actions: int) -> float:
+    """Enough for thirds written with two decimals, or many actions written with three."""
+    return min(max(0.0101, 0.0005 * n_actions), 0.05)
+
+
+@compiled
+def _first_improper_row(probs: Array, slack: float) -> int:
+    for row in range(len(probs)):
+        total, in_range = 0.0, True
+        for action in range(probs.shape[1]):
+            total += probs[row, action]
+            in_range &= 0 <= probs[row, action] <= 1 + FLOAT32_SLACK
+        if not (in_range and abs(total - 1) <= slack):
+            return row
+    return -1
+
+
+def _check_propensities(probs: Array) -> None:
+    if probs.min() > 0 and probs.max() <= 1 + FLOAT32_SLACK:
+        return
+    negative = "is negative; if these are log-probabilities, exponentiate them"
+    for bad, problem in [
+        (np.isnan(probs), "is missing; fill it in, or drop the column to have it estimated"),
+        (probs < 0, negative),
+        (probs > 1 + FLOAT32_SLACK, "is above 1; give a probability, not a percentage or weight"),
+        (probs == 0, "is 0, yet the action was taken; log it with more digits"),
+    ]:
+        refuse(bad, probs, "behavior_prob", f"the logged action's probability {problem}")
+
+
+def _check_shapes(data: "Trajectories") -> None:
+    n_rows, n_episodes = len(data.actions), len(data.offsets) - 1
+    if n_rows == 0:
+        raise DataError("there are no steps; give at least one episode")
+    if data.offsets[0] != 0 or data.offsets[-1] != n_rows or data.lengths.min() < 1:
+        raise DataError(f"episodes must have at least one step each, and {n_rows} in all")
+    n_actions = data.target_probs.shape[-1]
+    shapes = {
+        "rewards": (n_rows,),
+        "target_probs": (n_rows, n_actions),
+        "behavior_probs": (n_rows,),
+        "behavior_dist": (n_rows, n_actions),
+        "states": (n_rows,),
+        "terminated": (n_episodes,),
+        "final_states": (n_episodes,),
+    }
+    for name, shape in shapes.items():
+        array = getattr(data, name)
+        if array is not None and array.shape != shape:
+            raise DataError(f"{name} has shape {array.shape}, where {shape} is needed")
+
+
+def _check_horizon(data: "Trajectories") -> None:
+    if not 1 <= data.horizon <= MAX_HORIZON:
+        raise DataError(f"the horizon must be from 1 to {MAX_HORIZON:,}, not {data.horizon}")
+    if data.longest > data.horizon:
+        raise DataError(f"an episode has {data.longest} steps, beyond the horizon {data.horizon}")

@@ -1,0 +1,84 @@
+"""Finite MDPs with a known model: batched rollouts, and exact values by dynamic programming."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+
+from opelab.data.arrays import Array, Bools, Floats, Ints
+from opelab.envs.batched import BatchedEnv, Dynamics, Outcomes, draw
+
+# Gymnasium's `P`: for each state and action, (probability, next state, reward, terminated).
+TransitionTable = Mapping[int, Mapping[int, Sequence[tuple[float, int, float, bool]]]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FiniteModel(Dynamics):
+    """Each (state, action) has a few branches; the arrays are (states, actions, branches)."""
+
+    start_probs: Floats  # (states,)
+    probs: Floats
+    next_states: Ints
+    rewards: Floats
+    terminal: Bools
+    reward_noise: Floats | None = None  # the standard deviation of normal noise
+    observations: Array | None = None  # (states, ...) where the state itself is not seen
+
+    @classmethod
+    def from_table(cls, table: TransitionTable, start_probs: Floats) -> "FiniteModel":
+        n_branches = max(len(branches) for state in table.values() for branches in state.values())
+        entries = np.zeros((len(table), len(table[0]), n_branches, 4))
+        for state, actions in table.items():
+            for action, branches in actions.items():
+                entries[state, action, : len(branches)] = branches
+        return cls(
+            start_probs=np.asarray(start_probs, dtype=np.float64),
+            probs=entries[..., 0],
+            next_states=entries[..., 1].astype(np.int64),
+            rewards=entries[..., 2],
+            terminal=entries[..., 3].astype(bool),
+        )
+
+    def start(self, n_episodes: int, rng: np.random.Generator) -> Ints:
+        return rng.choice(len(self.start_probs), n_episodes, p=self.start_probs)
+
+    def advance(self, states: Ints, actions: Ints, rng: np.random.Generator) -> Outcomes:
+        _, n_actions, n_branches = self.probs.shape
+        taken = (states * n_actions + actions) * n_branches
+        if n_branches > 1:
+            taken += draw(self.probs[states, actions], rng)
+        rewards = self.rewards.take(taken)
+        if self.reward_noise is not None:
+            rewards += self.reward_noise.take(taken) * rng.standard_normal(len(states))
+        return Outcomes(self.next_states.take(taken), rewards, self.terminal.take(taken))
+
+    def observe(self, states: Ints) -> Array:
+        return states if self.observations is None else self.observations[states]
+
+    def backup(self, values: Floats, gamma: float) -> Floats:
+        """Q (states, actions), one step before the state values `values`."""
+        future = np.where(self.terminal, 0.0, values[self.next_states])
+        return np.einsum("sab,sab->sa", self.probs, self.rewards + gamma * future)
+
+    def value(self, policy: Floats, gamma: float, horizon: int) -> float:
+        """The expected return over `horizon` steps of `policy` (states, actions)."""
+        values = np.zeros(len(policy))
+        for _ in range(horizon):
+            values = np.einsum("sa,sa->s", policy, self.backup(values, gamma))
+        return float(self.start_probs @ values)
+
+
+class FiniteEnv(BatchedEnv):
+    """A Gymnasium environment made from a FiniteModel."""
+
+    def __init__(self, model: FiniteModel, horizon: int) -> None:
+        super().__init__(model, horizon)
+        n_states, n_actions, _ = model.probs.shape
+        seen = model.observe(np.arange(n_states))
+        self.action_space = spaces.Discrete(n_actions)
+        self.observation_space = (
+            spaces.Discrete(seen.max() + 1)
+            if seen.ndim == 1
+            else spaces.Box(seen.min(), seen.max(), seen.shape[1:], seen.dtype.type)
+        )

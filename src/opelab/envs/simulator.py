@@ -1,0 +1,100 @@
+"""An environment as a source of logs and of true values."""
+
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces, wrappers
+
+from opelab.data import Trajectories
+from opelab.data.arrays import frozen
+from opelab.data.validation import check_distributions
+from opelab.envs import rollouts
+from opelab.envs.batched import BatchedEnv, Dynamics
+from opelab.envs.finite import FiniteModel
+from opelab.envs.vectorised import MakeEnv, VectorisedDynamics
+from opelab.policies import Policy
+
+# Wrappers that leave an environment's rules as they are.
+_HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+
+
+class Truth(NamedTuple):
+    value: float
+    standard_error: float = 0.0
+
+
+class Simulator:
+    """Uses the fastest means that the environment offers: its own batches, its `P` table, or
+    Gymnasium's vector interface."""
+
+    def __init__(self, make_env: MakeEnv, horizon: int) -> None:
+        env = make_env()
+        if not isinstance(env, gymnasium.Env):
+            raise ValueError(f"env must build a gymnasium.Env, not {type(env).__name__}")
+        if not isinstance(env.action_space, spaces.Discrete):
+            raise ValueError(
+                f"the environment's actions are {env.action_space}; only Discrete actions are "
+                "supported, not continuous ones"
+            )
+        self.horizon = horizon
+        self.n_actions = int(env.action_space.n)
+        self.has_features = not isinstance(env.observation_space, spaces.Discrete)
+        self.dynamics = known_dynamics(env) or VectorisedDynamics(make_env)
+
+    def check(self, policy: Policy, name: str) -> None:
+        """Raise ValueError unless the policy fits the environment."""
+        dynamics = self.dynamics
+        finite = isinstance(dynamics, FiniteModel)
+        states = (
+            np.arange(len(dynamics.start_probs))
+            if isinstance(dynamics, FiniteModel)
+            else dynamics.start(2, np.random.default_rng(0))
+        )
+        try:
+            probs = np.asarray(policy(dynamics.observe(states)), dtype=np.float64)
+        except Exception as error:
+            where = "states" if finite else "observations"
+            raise ValueError(
+                f"the {name} policy fails on this environment's {where}: {error}"
+            ) from error
+        if probs.shape != (len(states), self.n_actions):
+            raise ValueError(
+                f"the {name} policy gives shape {probs.shape} for {len(states)} states, but the "
+                f"environment has {self.n_actions} actions"
+            )
+        check_distributions(frozen(probs), f"{name} policy")
+
+    def log(self, behavior: Policy, target: Policy, n_episodes: int, seed: int) -> Trajectories:
+        rng = np.random.default_rng([seed, 0])
+        return rollouts.log_episodes(self.dynamics, behavior, target, n_episodes, self.horizon, rng)
+
+    def truth(self, policy: Policy, gamma: float) -> Truth:
+        """Exact where the model is known. Otherwise the mean of rollouts, until its standard
+        error is a thousandth of the value or the budget of steps is spent."""
+        dynamics = self.dynamics
+        if isinstance(dynamics, FiniteModel):
+            probs = policy(dynamics.observe(np.arange(len(dynamics.start_probs))))
+            probs = probs / probs.sum(axis=1, keepdims=True)
+            return Truth(dynamics.value(probs, gamma, self.horizon))
+        rng = np.random.default_rng([0, 1])
+        totals = np.empty(0)
+        while True:
+            starts = dynamics.start(1000, rng)
+            batch = rollouts.returns(dynamics, policy, starts, gamma, self.horizon, rng)
+            totals = np.append(totals, batch)
+            truth = Truth(float(totals.mean()), float(totals.std(ddof=1) / np.sqrt(len(totals))))
+            spent = len(totals) * self.horizon >= 2_000_000
+            if spent or truth.standard_error <= 1e-3 * abs(truth.value):
+                return truth
+
+
+def known_dynamics(env: gymnasium.Env[Any, Any]) -> Dynamics | None:
+    while isinstance(env, _HARMLESS):
+        env = env.env
+    if isinstance(env, BatchedEnv):
+        return env.dynamics
+    table, start_probs = getattr(env, "P", None), getattr(env, "initial_state_distrib", None)
+    if table is None or start_probs is None or getattr(env, "fickle_passenger", False):
+        return None  # Taxi's fickle passenger acts outside its table
+    return FiniteModel.from_table(table, start_probs)

@@ -1,0 +1,119 @@
+"""IH (Liu, Li, Tang and Zhou, 2018): weigh steps by the ratio of state densities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from opelab.data.arrays import Floats, Ints, factorize, log, offsets_of
+from opelab.data.cells import Block
+from opelab.estimators.base import Estimate, NoEstimate
+from opelab.estimators.importance import WeightedEstimator
+from opelab.estimators.kernels import identity_root
+from opelab.estimators.problem import Problem
+from opelab.estimators.weights import RowWeights, StepWeights
+from opelab.function_classes.losses import Moments
+
+
+@dataclass(frozen=True)
+class IH(WeightedEstimator):
+    """The mean reward per step under weights gamma^t w_t(s) rho, times the sum of gamma^t.
+
+    w >= 0 minimises the kernel norm of the balance residuals: 1 - w_0(s) at a start, and
+    w_t(s) rho - w_t+1(s') at a move. Blocks of steps are solved first to last. `stationary`
+    makes all steps one block, as Liu et al. do, which is biased if the horizon cuts episodes.
+    `batch_size` is the side of the kernel matrix.
+    """
+
+    batch_size: int | None = None
+    stationary: bool = False
+
+    def __post_init__(self) -> None:
+        size = self.batch_size
+        if size is not None and not (isinstance(size, int) and size >= 1):
+            raise ValueError(f"batch_size must be a positive whole number or null, not {size}")
+
+    def log_ratios(self, problem: Problem) -> Floats:
+        """(cells,) log w."""
+        return problem.shared(self, lambda: self._solve(problem))
+
+    def weights(self, problem: Problem) -> StepWeights:
+        data = problem.data
+        logs = self.log_ratios(problem)[problem.cells.of_row] + log(data.ratios)
+        rows = RowWeights.from_logs(data, logs, accumulate=False)
+        return StepWeights(data, rows, problem.whole_sample)
+
+    def values(self, problem: Problem, weights: StepWeights) -> Floats:
+        data = problem.data
+        log_mass = weights.log_total + log(problem.discounts)[:, None]
+        mass = np.exp(log_mass - log_mass.max(axis=0))
+        rewards = (mass * weights.mean_by_step(data.rewards, normalise=True)).sum(axis=0)
+        # Absorbing steps count, those after the longest episode too.
+        absorbed = mass[-1] * problem.gamma * problem.duration(data.horizon - data.longest)
+        return problem.duration(data.horizon) * rewards / (mass.sum(axis=0) + absorbed)
+
+    def estimate(self, problem: Problem) -> Estimate:
+        estimate, cells = super().estimate(problem), problem.cells
+        states = problem.data.numbered_states()[0].observations(cells.state)
+        learned = {"step": cells.step, "state": states, "ratio": np.exp(self.log_ratios(problem))}
+        return Estimate(estimate.value, learned=learned)
+
+    def _solve(self, problem: Problem) -> Floats:
+        data, cells, function = problem.data, problem.cells, problem.approximator()
+        rng = problem.rng("ih")
+        rows_by_step = _rows_by_step(problem)
+        step_starts = offsets_of(data.running[:-1])
+        log_ratios = np.full(len(cells), -np.inf)
+        for block in cells.blocks(data.n_rows if self.stationary else function.block_rows):
+            rows = rows_by_step[step_starts[block.first] : step_starts[block.stop]]
+            if self.batch_size is not None:
+                rows = rng.permutation(rows)
+            states, unknown = factorize(cells.state[block.cells])
+            balance, inflow, log_unit = _balance(problem, block, rows, unknown, log_ratios)
+            if log_unit == -np.inf:
+                break
+            root = identity_root(cells.state[cells.of_row[rows]], self.batch_size)
+            # The function is a correction to w = 1, in units of the mean inflow.
+            matrix = (root @ balance).tocsr()
+            loss = Moments(matrix, root @ inflow - matrix.sum(axis=1), floor=-1.0)
+            ratios = 1 + function.minimise(loss, states)[:, 0]
+            if not np.isfinite(ratios).all():
+                raise NoEstimate("diverged: the density ratio is not finite")
+            log_ratios[block.cells] = log(ratios)[unknown] + log_unit
+        return log_ratios
+
+
+def _rows_by_step(problem: Problem) -> Ints:
+    data = problem.data
+    running = data.running[:-1]
+    steps = np.repeat(np.arange(data.longest), running)
+    rank = np.arange(data.n_rows) - offsets_of(running)[steps]
+    return data.first_rows[data.longest_first][rank] + steps
+
+
+def _balance(
+    problem: Problem, block: Block, rows: Ints, unknown: Ints, log_ratios: Floats
+) -> tuple[sparse.csr_array, Floats, float]:
+    """The residuals at `rows` are `inflow - balance @ w`, with w in units of exp(log_unit).
+
+    `unknown` numbers the entry of w for each of the block's cells.
+    """
+    data, cell_of_row = problem.data, problem.cells.of_row
+    depth = data.steps[rows] - block.first
+    entering, inner = np.flatnonzero(depth == 0), np.flatnonzero(depth > 0)
+    log_inflow = np.zeros(len(entering))
+    if block.first > 0:
+        before = rows[entering] - 1
+        log_inflow = log_ratios[cell_of_row[before]] + log(data.ratios[before])
+    inflow, peak = np.zeros(len(rows)), log_inflow.max()
+    if peak > -np.inf:
+        inflow[entering] = np.exp(log_inflow - peak)
+        mean = inflow[entering].mean()
+        inflow, peak = inflow / mean, peak + np.log(mean)
+
+    discount, before = problem.gamma**depth, rows[inner] - 1
+    entries = np.concatenate([discount, -discount[inner] * data.ratios[before]])
+    sources = unknown[cell_of_row[np.concatenate([rows, before])] - block.cells.start]
+    residual = np.concatenate([np.arange(len(rows)), inner])
+    balance = sparse.csr_array((entries, (residual, sources)), shape=(len(rows), unknown.max() + 1))
+    return balance, inflow, float(peak)

@@ -1,0 +1,94 @@
+"""DR and WDR (Thomas and Brunskill, 2016), which is also SDR (Jiang and Li, 2016)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opelab.data.arrays import Floats, Ints, compiled, frozen
+from opelab.data.target import expectation
+from opelab.estimators.base import OK, DirectMethod, Estimate, QFunction
+from opelab.estimators.fqe import FQE
+from opelab.estimators.importance import WeightedEstimator
+from opelab.estimators.problem import Problem
+from opelab.estimators.weights import StepWeights
+
+
+class Residuals:
+    """How far a Q function is from agreeing with each logged step."""
+
+    def __init__(self, problem: Problem, q: QFunction) -> None:
+        data, q_rows = problem.data, problem.q_rows(q)
+        values = expectation(data.target_probs, q.values, q_rows)
+        self.start_values = values[data.first_rows]  # (episodes,)
+        # (rows,) r + gamma V(s') - Q(s, a), and its middle term, which is 0 at a last row.
+        self.errors = _td_errors(
+            data.offsets,
+            data.actions,
+            data.rewards,
+            frozen(q.values),
+            q_rows,
+            values,
+            problem.gamma,
+        )
+        self.ahead = values
+        self._discounts, self._censored = problem.discounts, bool(data.censored.any())
+
+    @staticmethod
+    def of(problem: Problem, method: DirectMethod) -> "Residuals":
+        return problem.latest("residuals", problem.q_function(method), Residuals)
+
+    def partial_estimates(self, weights: StepWeights, *, normalise: bool) -> Floats:
+        """(steps + 1, samples). Row j + 1 corrects Q with steps 0 to j; row 0 is Q alone."""
+        corrections = weights.mean_by_step(self.errors, normalise=normalise)
+        if self._censored:
+            # A cut row has no V(s'): the rows that inherit its weight supply theirs.
+            corrections += weights.inherited * weights.mean_by_step(self.ahead, normalise=normalise)
+        corrections = np.where(weights.blind, 0.0, self._discounts[:, None] * corrections)
+        return np.vstack([weights.samples.mean(self.start_values), corrections]).cumsum(axis=0)
+
+
+def hybrid_status(weights: StepWeights) -> str:
+    failure = weights.failure()
+    return OK if failure is None else f"rests on Q: {failure}"
+
+
+@dataclass(frozen=True)
+class DoublyRobust(WeightedEstimator):
+    """mean V(s_0) + sum_t gamma^t w_t (r_t + gamma V(s_t+1) - Q(s_t, a_t)).
+
+    The weights w_t are rho_0:t / n, or with `normalise` (WDR) they sum to 1 at each step.
+    """
+
+    q: DirectMethod = FQE()  # noqa: RUF009 (it is frozen)
+    normalise: bool = False
+
+    def values(self, problem: Problem, weights: StepWeights) -> Floats:
+        residuals = Residuals.of(problem, self.q)
+        return residuals.partial_estimates(weights, normalise=self.normalise)[-1]
+
+    def estimate(self, problem: Problem) -> Estimate:
+        weights = problem.step_weights
+        value = float(self.values(problem, weights)[0])
+        learned = problem.describe(problem.q_function(self.q))
+        return Estimate(value, hybrid_status(weights), learned=learned)
+
+
+@compiled
+def _td_errors(
+    offsets: Ints,
+    actions: Ints,
+    rewards: Floats,
+    q: Floats,
+    q_rows: Ints | None,
+    values: Floats,
+    gamma: float,
+) -> Floats:
+    """Also overwrites `values`, V(s) at each row, with gamma V(s')."""
+    errors = np.empty(len(actions))
+    for episode in range(len(offsets) - 1):
+        last = offsets[episode + 1] - 1
+        for row in range(offsets[episode], last + 1):
+            values[row] = 0.0 if row == last else gamma * values[row + 1]
+            source = row if q_rows is None else q_rows[row]
+            errors[row] = rewards[row] + values[row] - q[source, actions[row]]
+    return errors

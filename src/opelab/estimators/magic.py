@@ -1,0 +1,125 @@
+"""MAGIC (Thomas and Brunskill, 2016): the blend of Q and WDR with the least estimated error."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opelab.data.arrays import Floats, Ints, compiled
+from opelab.estimators.base import DirectMethod, Estimate, Estimator
+from opelab.estimators.doubly_robust import Residuals, hybrid_status
+from opelab.estimators.fqe import FQE
+from opelab.estimators.problem import Problem
+from opelab.estimators.simplex import minimise_on_simplex
+from opelab.estimators.weights import StepWeights
+from opelab.inference import Samples
+
+
+@dataclass(frozen=True)
+class MAGIC(Estimator):
+    """x'g, for the x on the simplex that minimises x'(covariance + bias bias')x.
+
+    g_j follows WDR through step j and Q from there on. Its bias is its distance from a
+    bootstrap interval of WDR. `J` is a count of evenly spaced steps j, to which -1 and
+    infinity are added, or a list of steps, used as given.
+    """
+
+    q: DirectMethod = FQE()  # noqa: RUF009 (it is frozen)
+    J: int | Sequence[float] = 25
+    confidence: float = 0.5
+    n_resamples: int = 200
+
+    def __post_init__(self) -> None:
+        if isinstance(self.J, int):
+            valid = self.J >= 0
+        else:
+            steps = [] if isinstance(self.J, str | float) else [float(j) for j in self.J]
+            valid = bool(steps) and all(j == math.inf or (j >= -1 and j % 1 == 0) for j in steps)
+        if not valid:
+            raise ValueError(f"J must be a count, or a list of steps from -1 to inf, not {self.J}")
+        if not 0 < self.confidence < 1 or self.n_resamples < 2:
+            raise ValueError("confidence must be between 0 and 1, and n_resamples at least 2")
+
+    def switch_steps(self, horizon: int) -> Floats:
+        if not isinstance(self.J, int):
+            return np.array([float(j) for j in self.J])
+        count = min(self.J, horizon)
+        return np.concatenate([[-1], np.arange(count) * horizon // max(count, 1), [np.inf]])
+
+    def estimate(self, problem: Problem) -> Estimate:
+        data, weights = problem.data, problem.step_weights
+        residuals = Residuals.of(problem, self.q)
+        steps = self.switch_steps(data.horizon)
+        n_corrected = np.minimum(steps + 1, data.longest).astype(np.int64)
+        # Steps past the longest episode give one and the same estimate.
+        distinct, first, place = np.unique(n_corrected, return_index=True, return_inverse=True)
+
+        partial = residuals.partial_estimates(weights, normalise=True)[distinct, 0]
+        low, high = self._wdr_interval(problem, residuals)
+        bias = np.maximum(low - partial, 0) + np.maximum(partial - high, 0)
+        covariance = _covariance(problem, residuals, distinct)
+        blend = np.zeros(len(steps))
+        blend[first] = minimise_on_simplex(covariance + np.outer(bias, bias))
+
+        learned = {
+            "switch_steps": steps,
+            "blend": blend,
+            "partial_estimates": partial[place],
+            "bias": bias[place],
+            "covariance": covariance[np.ix_(place, place)],
+            **problem.describe(problem.q_function(self.q)),
+        }
+        return Estimate(float(blend @ partial[place]), hybrid_status(weights), learned=learned)
+
+    def _wdr_interval(self, problem: Problem, residuals: Residuals) -> Floats:
+        def resample() -> StepWeights:
+            samples = Samples.bootstrap(problem.data, self.n_resamples, problem.rng("magic"))
+            return StepWeights(problem.data, problem.row_weights, samples)
+
+        weights = problem.shared(("magic", self.n_resamples), resample)
+        wdr = residuals.partial_estimates(weights, normalise=True)[-1]
+        return np.quantile(wdr, [(1 - self.confidence) / 2, (1 + self.confidence) / 2])
+
+
+def _covariance(problem: Problem, residuals: Residuals, n_corrected: Ints) -> Floats:
+    """Of the partial estimates: n times the sample covariance of the episodes' shares."""
+    data, weights = problem.data, problem.step_weights
+    factors = np.where(weights.blind, 0.0, weights.factors(normalise=True))[:, 0]
+    shares = _shares(
+        data.offsets,
+        weights.rows.scaled,
+        factors * problem.discounts,
+        residuals.errors,
+        residuals.ahead,
+        weights.inherited[:, 0].copy(),
+        n_corrected,
+    )
+    n = data.n_episodes
+    shares += residuals.start_values[:, None] / n
+    shares -= shares.mean(axis=0)
+    return shares.T @ shares * (n / max(n - 1, 1))
+
+
+@compiled
+def _shares(
+    offsets: Ints,
+    weights: Floats,
+    factors: Floats,
+    errors: Floats,
+    ahead: Floats,
+    inherited: Floats,
+    n_corrected: Ints,
+) -> Floats:
+    """(episodes, estimates) each episode's corrections over its first `n_corrected` steps."""
+    shares = np.empty((len(offsets) - 1, len(n_corrected)))
+    for episode in range(len(shares)):
+        first, total, step = offsets[episode], 0.0, 0
+        for column in range(len(n_corrected)):
+            while step < min(n_corrected[column], offsets[episode + 1] - first):
+                row = first + step
+                error = errors[row] + inherited[step] * ahead[row]
+                total += factors[step] * weights[row] * error
+                step += 1
+            shares[episode, column] = total
+    return shares

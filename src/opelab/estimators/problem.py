@@ -1,0 +1,142 @@
+"""A question put to the estimators, and the work on it that they share."""
+
+import math
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opelab.data import Trajectories
+from opelab.data.arrays import Array, Floats, Ints, sum_by
+from opelab.data.cells import Cells
+from opelab.data.target import expectation
+from opelab.estimators.base import DirectMethod, Estimate, Estimator, NoEstimate, QFunction
+from opelab.estimators.weights import RowWeights, StepWeights
+from opelab.function_classes import Approximator, FunctionClass, Tabular
+from opelab.inference import Samples
+
+Shared = TypeVar("Shared")
+
+
+class Problem:
+    """What is the target policy worth, given this data and this discount?"""
+
+    def __init__(
+        self,
+        data: Trajectories,
+        gamma: float = 1.0,
+        function_class: FunctionClass | None = None,
+        seed: int = 0,
+    ) -> None:
+        if not 0 <= gamma <= 1:
+            raise ValueError(f"gamma must be from 0 to 1, not {gamma}")
+        self.data, self.gamma, self.seed = data, float(gamma), seed
+        self.function_class = function_class or Tabular()
+        self._shared: dict[Any, Any] = {}
+
+    def evaluate(self, estimator: Estimator) -> Estimate:
+        """The estimate: a finite number, or no number and the reason."""
+        try:
+            with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+                estimate = estimator.estimate(self)
+        except NoEstimate as reason:
+            return Estimate(None, str(reason))
+        if estimate.value is not None and not math.isfinite(estimate.value):
+            return Estimate(None, "undefined: the sum overflows a float")
+        return estimate
+
+    def shared(self, key: Any, build: Callable[[], Shared]) -> Shared:
+        """`build()`, computed once for this problem. So is its refusal."""
+        if key not in self._shared:
+            try:
+                self._shared[key] = build()
+            except NoEstimate as reason:
+                self._shared[key] = reason
+        if isinstance(self._shared[key], NoEstimate):
+            raise self._shared[key]
+        return self._shared[key]
+
+    def latest(
+        self, kind: str, q: QFunction, build: Callable[["Problem", QFunction], Shared]
+    ) -> Shared:
+        """`build(self, q)`, kept until the next Q function asks: for what is as long as the log."""
+        if self._shared.get(kind, (None,))[0] is not q:
+            self._shared[kind] = (q, build(self, q))
+        return self._shared[kind][1]
+
+    def q_function(self, method: DirectMethod) -> QFunction:
+        """The method's Q function, fitted once."""
+        return self.shared(
+            method if isinstance(method, Hashable) else id(method), lambda: self.fit(method)
+        )
+
+    def fit(self, method: DirectMethod) -> QFunction:
+        q = method.fit(self)
+        if not np.isfinite(q.values).all():
+            raise NoEstimate("diverged: the Q function is not finite")
+        return q
+
+    def approximator(self) -> Approximator:
+        """A fresh function on the logged states."""
+        space, _ = self.data.numbered_states()
+        self.function_class.check(has_features=space.features is not None)
+        return self.function_class.on(space, self.seed)
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Randomness that depends on the seed and the purpose, and not on what ran before."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells(self.data)
+
+    @cached_property
+    def discounts(self) -> Floats:
+        """(steps,) gamma ** t."""
+        return np.power(self.gamma, np.arange(self.data.longest), dtype=np.float64)
+
+    def duration(self, n_steps: int) -> float:
+        """The sum of gamma ** t over `n_steps` steps."""
+        return n_steps if self.gamma == 1 else (1 - self.gamma**n_steps) / (1 - self.gamma)
+
+    @cached_property
+    def whole_sample(self) -> Samples:
+        return Samples.whole(self.data)
+
+    @cached_property
+    def row_weights(self) -> RowWeights:
+        return RowWeights.from_ratios(self.data, self.data.ratios)
+
+    @cached_property
+    def step_weights(self) -> StepWeights:
+        return StepWeights(self.data, self.row_weights, self.whole_sample)
+
+    def q_rows(self, q: QFunction) -> Ints | None:
+        """Which row of `q.values` each logged row reads, or None for its own."""
+        return None if q.by_row else self.cells.of_row
+
+    def start_values(self, q: QFunction) -> Floats:
+        """(episodes,) V at each episode's first state."""
+        first = self.data.first_rows
+        q_rows = first if q.by_row else self.cells.of_row[first]
+        return expectation(self.data.target_probs[first], q.values, q_rows)
+
+    def describe(self, q: QFunction) -> dict[str, Array]:
+        """What was learned: the fit's own parameters and, for discrete states, the Q table."""
+        space = self.data.space
+        if q.by_row or space is None or space.features is not None:
+            return q.learned
+        states = space.observations(self.cells.state)
+        return {"step": self.cells.step, "state": states, "q": q.values, **q.learned}
+
+    @cached_property
+    def coverage(self) -> dict[str, float]:
+        """For discrete states, the target's mean probability of an action never logged there."""
+        data = self.data
+        if data.space is None or data.space.features is not None:
+            return {}
+        cells = self.cells
+        unseen = sum_by(cells.state, cells.sum_by_action(None), data.space.size) == 0
+        mass = expectation(cells.policy, unseen.astype(np.float64), cells.state)
+        return {"unseen_mass": float(mass @ cells.counts / data.n_rows)}

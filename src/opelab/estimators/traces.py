@@ -1,0 +1,139 @@
+"""Retrace (Munos et al., 2016), Tree-Backup (Precup et al., 2000), Q(lambda) (Harutyunyan et
+al., 2016): one algorithm, and three ways to cut its traces."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from opelab.data import Trajectories
+from opelab.data.arrays import Floats, Ints, compiled, divide
+from opelab.data.cells import Block
+from opelab.data.target import expectation
+from opelab.estimators.base import DirectMethod, QFunction
+from opelab.estimators.fqe import FQE
+from opelab.estimators.problem import Problem
+from opelab.estimators.transitions import outcome_weights
+
+
+@dataclass(frozen=True)
+class TraceMethod(DirectMethod):
+    """The fixed point of regressing Q_t on G_t, where
+
+        G_t = r_t + gamma (V(s_t+1) + c_t+1 (G_t+1 - Q(s_t+1, a_t+1))).
+
+    Q is FQE's, which pools all steps, plus a correction for each block of steps. G depends on
+    later steps alone, so blocks are solved last to first, and a one-step block in one pass.
+    """
+
+    lam: float = 0.9
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.lam <= 1:
+            raise ValueError(f"lambda must be from 0 to 1, not {self.lam}")
+
+    @abstractmethod
+    def coefficients(self, data: Trajectories) -> Floats:
+        """(rows,) c / lambda."""
+
+    def fit(self, problem: Problem) -> QFunction:
+        cells, function = problem.cells, problem.approximator()
+        returns = _TraceReturns(problem, self.lam * self.coefficients(problem.data))
+        pooled = problem.q_function(FQE()).values
+        q = pooled.copy()
+        for block in reversed(list(cells.blocks(function.block_rows))):
+            here = block.cells
+            correct = function.correction(returns.weights[here], cells.state[here])
+            q[here] = pooled[here] + correct(returns.means(block, q[here]) - pooled[here])
+            returns.finish(block, q[here])
+        return QFunction(q, learned=function.parameters())
+
+
+class Retrace(TraceMethod):
+    """c = lambda min(1, pi / b)."""
+
+    def coefficients(self, data: Trajectories) -> Floats:
+        return np.minimum(data.ratios, 1.0)
+
+
+class TreeBackup(TraceMethod):
+    """c = lambda pi."""
+
+    def coefficients(self, data: Trajectories) -> Floats:
+        return data.target_probs[np.arange(data.n_rows), data.actions].astype(np.float64)
+
+
+class QLambda(TraceMethod):
+    """c = lambda. It is sure to converge only if the two policies are close."""
+
+    def coefficients(self, data: Trajectories) -> Floats:
+        return np.ones(data.n_rows)
+
+
+class _TraceReturns:
+    """G for one block of steps at a time, carrying each episode's tail from the blocks done."""
+
+    def __init__(self, problem: Problem, coefficients: Floats) -> None:
+        data = problem.data
+        self._problem = problem
+        self._row_weights = outcome_weights(data, data.censored)
+        self._traces = coefficients * self._row_weights
+        self._tails = np.zeros(data.n_episodes)
+        self.weights = problem.cells.sum_by_action(self._row_weights)
+
+    def means(self, block: Block, q: Floats) -> Floats:
+        """(cells, actions) the mean G, given Q in this block."""
+        return divide(self._scan(block, q, keep_tails=False), self.weights[block.cells])
+
+    def finish(self, block: Block, q: Floats) -> None:
+        self._scan(block, q, keep_tails=True)
+
+    def _scan(self, block: Block, q: Floats, *, keep_tails: bool) -> Floats:
+        data, cells = self._problem.data, self._problem.cells
+        return _scan_backward(
+            data.longest_first[: data.running[block.first]],
+            data.offsets,
+            (block.first, block.stop, int(block.cells.start)),
+            cells.of_row,
+            data.actions,
+            data.rewards,
+            self._row_weights,
+            self._traces,
+            q,
+            expectation(cells.policy[block.cells], q),
+            self._problem.gamma,
+            self._tails,
+            keep_tails,
+        )
+
+
+@compiled
+def _scan_backward(
+    episodes: Ints,
+    offsets: Ints,
+    block: tuple[int, int, int],
+    cell_of_row: Ints,
+    actions: Ints,
+    rewards: Floats,
+    weights: Floats,
+    traces: Floats,
+    q: Floats,
+    values: Floats,
+    gamma: float,
+    tails: Floats,
+    keep_tails: bool,
+) -> Floats:
+    first_step, stop_step, first_cell = block
+    sums = np.zeros(q.shape)
+    for episode in episodes:
+        start, tail = offsets[episode], tails[episode]
+        for row in range(
+            min(start + stop_step, offsets[episode + 1]) - 1, start + first_step - 1, -1
+        ):
+            cell, action = cell_of_row[row] - first_cell, actions[row]
+            target = rewards[row] + gamma * tail
+            sums[cell, action] += weights[row] * target
+            tail = values[cell] + traces[row] * (target - q[cell, action])
+        if keep_tails:
+            tails[episode] = tail
+    return sums

@@ -1,0 +1,83 @@
+"""The log as one-step transitions, pooled over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from opelab.data import Trajectories
+from opelab.data.arrays import Bools, Floats, divide, sum_by
+from opelab.data.trajectories import UNKNOWN
+from opelab.estimators.problem import Problem
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """What followed each (state, action). Dense arrays are (states, actions)."""
+
+    counts: Floats  # rows, which all give a reward
+    rewards: Floats  # their mean
+    weights: Floats  # rows whose outcome is known
+    successors: sparse.csr_array  # (states * actions, states); what a row lacks of 1 terminates
+    policy: Floats  # the target's probabilities
+
+    @staticmethod
+    def of(problem: Problem) -> "Transitions":
+        return problem.shared("transitions", lambda: _pool(problem))
+
+
+def outcome_weights(data: Trajectories, blind: Bools) -> Floats:
+    """(rows,) how much each row tells of what comes next, if `blind` (episodes,) ends tell nothing.
+
+    To drop cut rows alone would make termination look too likely. So at each step the
+    terminated rows are thinned as much as the others were.
+    """
+    last_steps = data.lengths - 1
+    survivors = data.running[:-1] - sum_by(last_steps, data.terminated, data.longest)
+    kept = 1 - divide(sum_by(last_steps, blind, data.longest), survivors)
+    weights = np.ones(data.n_rows)
+    # The floor keeps a pair that only ever terminated from counting as unseen.
+    weights[data.last_rows] = np.where(data.terminated, np.maximum(kept, 1e-9)[last_steps], ~blind)
+    return weights
+
+
+def _pool(problem: Problem) -> Transitions:
+    data = problem.data
+    space, states = data.numbered_states()
+    shape = (space.size, data.n_actions)
+    n_pairs = shape[0] * shape[1]
+    policy, policy_is_known = _policy_by_state(problem)
+
+    finals = np.full(data.n_episodes, UNKNOWN) if data.final_states is None else data.final_states
+    finals = np.where(data.terminated | ~policy_is_known[finals], UNKNOWN, finals)
+    next_states = np.roll(states, -1)
+    next_states[data.last_rows] = finals
+
+    pairs = states * data.n_actions + data.actions
+    counts = sum_by(pairs, None, n_pairs)
+    weights = sum_by(pairs, outcome_weights(data, (finals == UNKNOWN) & ~data.terminated), n_pairs)
+    moved = next_states != UNKNOWN
+    moves = sparse.csr_array(
+        (np.ones(moved.sum()), (pairs[moved], next_states[moved])), shape=(n_pairs, space.size)
+    )
+    moves.data /= np.repeat(weights, np.diff(moves.indptr))
+    return Transitions(
+        counts=counts.reshape(shape),
+        rewards=divide(sum_by(pairs, data.rewards, n_pairs), counts).reshape(shape),
+        weights=weights.reshape(shape),
+        successors=moves,
+        policy=policy,
+    )
+
+
+def _policy_by_state(problem: Problem) -> tuple[Floats, Bools]:
+    """The target in each state, and whether a state can be valued with it."""
+    data, cells = problem.data, problem.cells
+    space, _ = data.numbered_states()
+    sums = sum_by(cells.state, cells.policy * cells.counts[:, None], space.size)
+    totals = sums.sum(axis=1, keepdims=True)
+    policy, logged = divide(sums, totals, 1 / data.n_actions), totals[:, 0] > 0
+    if data.target_policy is not None and not logged.all():
+        policy[~logged] = data.target_policy(space.observations(np.flatnonzero(~logged)))
+    # Nothing tells the actions apart in a discrete state that has no row, so any policy does.
+    return policy, logged | (data.target_policy is not None or space.features is None)

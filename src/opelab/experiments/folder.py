@@ -1,0 +1,107 @@
+"""A sweep's folder, which holds all that it takes to finish, repeat or report the sweep.
+
+sweep.json      its identity, the versions that ran it, and its jobs
+multirun.yaml   Hydra's config for the whole sweep
+results.csv     one row for each cell and seed
+0/job.json      a job's overrides and resolved config
+0/result.json   its cells; the job is done once this exists
+0/<cell>/       what the cell learned, as seed_<n>.npz
+"""
+
+import itertools
+import json
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from opelab.experiments.files import atomic
+from opelab.experiments.provenance import versions
+from opelab.report.cells import Cell, Trial
+
+FORMAT = 1
+MANIFEST, JOB_FILE, RESULT_FILE = "sweep.json", "job.json", "result.json"
+
+
+class FolderError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class PlannedJob:
+    subfolder: str
+    overrides: list[str]
+    config: dict[str, Any]
+
+
+class SweepFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.shared = self.path / ".shared"  # what jobs share; gone when the sweep ends
+        manifest = _read(self.path / MANIFEST)
+        self.id: str = manifest["id"]
+        self.versions: dict[str, str] = manifest["versions"]
+        self.jobs: list[str] = manifest["jobs"]
+
+    @classmethod
+    def create(cls, wanted: Path, jobs: Sequence[PlannedJob]) -> "SweepFolder":
+        path = _claim(wanted)
+        for job in jobs:
+            _write(path / job.subfolder / JOB_FILE, vars(job))
+        subfolders = [job.subfolder for job in jobs]
+        _write(
+            path / MANIFEST, {"id": uuid.uuid4().hex, "versions": versions(), "jobs": subfolders}
+        )
+        return cls(path)
+
+    def is_done(self, job: str) -> bool:
+        return (self.path / job / RESULT_FILE).exists()
+
+    def cells(self) -> Iterator[Cell]:
+        for job in filter(self.is_done, self.jobs):
+            yield from read_cells(self.path / job)
+
+
+def read_job(job_folder: Path) -> PlannedJob:
+    return PlannedJob(**_read(job_folder / JOB_FILE))
+
+
+def write_cells(job_folder: Path, cells: list[Cell]) -> None:
+    _write(job_folder / RESULT_FILE, {"cells": [asdict(cell) for cell in cells]})
+
+
+def read_cells(job_folder: Path) -> list[Cell]:
+    return [
+        Cell(**{**cell, "trials": [Trial(**trial) for trial in cell["trials"]]})
+        for cell in _read(job_folder / RESULT_FILE)["cells"]
+    ]
+
+
+def _claim(wanted: Path) -> Path:
+    """The folder, or a numbered sibling if another sweep has it."""
+    wanted = wanted.resolve()
+    for attempt in itertools.count(1):
+        path = wanted if attempt == 1 else wanted.with_name(f"{wanted.name}_{attempt}")
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            (path / MANIFEST).touch(exist_ok=False)
+            break
+        except FileExistsError:
+            continue
+    return path
+
+
+def _write(path: Path, record: dict[str, Any]) -> None:
+    with atomic(path) as file:
+        file.write(json.dumps({"format": FORMAT, **record}))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise FolderError(f"{path.parent} is not a whole sweep folder: {error}") from None
+    if (version := record.pop("format")) > FORMAT:
+        raise FolderError(f"{path} has format {version}; upgrade opelab to open it")
+    return record

@@ -1,0 +1,141 @@
+"""One job: an estimator config, run over the seeds."""
+
+import json
+import math
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from opelab.data import Trajectories
+from opelab.data.arrays import Floats, divide
+from opelab.envs.finite import FiniteModel
+from opelab.estimators import MAGIC, DirectMethod, Problem
+from opelab.experiments.building import PlannedCell, build_cells, build_function_class, build_world
+from opelab.experiments.files import atomic
+from opelab.experiments.settings import Config
+from opelab.experiments.sharing import Busy, SharedProblem, Store
+from opelab.experiments.warm_up import warm_up
+from opelab.report.cells import Cell, Trial
+
+CURVE_POINTS = 50
+
+
+class Job:
+    def __init__(self, config: Config, folder: Path, store: Store) -> None:
+        self._config, self._folder, self._store = config, folder, store
+        self._planned, self._function_class = build_cells(config), build_function_class(config)
+        self._cells = {
+            cell.name: Cell(cell.name, cell.settings, isinstance(cell.estimator, DirectMethod))
+            for cell in self._planned
+        }
+
+    def run(self) -> list[Cell]:
+        """A cell that raises keeps its traceback, and the others go on."""
+        try:
+            self._run_seeds()
+        except OSError:
+            raise  # the disk's fault and not the job's: leave the job undone
+        except Exception:
+            for cell in self._planned:
+                self._fail(cell)
+        return [
+            replace(cell, trials=sorted(cell.trials, key=lambda trial: trial.seed))
+            for cell in self._cells.values()
+        ]
+
+    def _run_seeds(self) -> None:
+        config = self._config
+        self._function_class.prepare()
+        warm_up(with_solver=isinstance(self._planned[0].estimator, MAGIC))
+        # One thread, so that sums add up in one order however many workers there are.
+        with threadpool_limits(1):
+            self._add_truth()
+            seeds = range(config["seed"], config["seed"] + config["n_seeds"])
+            # While another job fits a Q function that a cell needs, get on with the rest.
+            postponed = {seed: self._run_seed(seed, self._planned, wait=False) for seed in seeds}
+            for seed, cells in postponed.items():
+                if cells:
+                    self._run_seed(seed, cells, wait=True)
+
+    def _run_seed(self, seed: int, cells: list[PlannedCell], *, wait: bool) -> list[PlannedCell]:
+        config = self._config
+        problem = SharedProblem(
+            self._data(seed),
+            config["gamma"],
+            self._function_class,
+            seed,
+            store=self._store,
+            key=self._key("n_episodes", "gamma", "function_class"),
+            wait=wait,
+        )
+        postponed = []
+        for cell in cells:
+            try:
+                if self._cells[cell.name].traceback is None:
+                    self._run_cell(cell, problem)
+            except Busy:
+                postponed.append(cell)
+            except OSError:
+                raise
+            except Exception:
+                self._fail(cell)
+        return postponed
+
+    def _run_cell(self, planned: PlannedCell, problem: SharedProblem) -> None:
+        estimate, seconds = problem.timed(planned.estimator)
+        cell, index = self._cells[planned.name], problem.seed - self._config["seed"]
+        value = None if estimate.value is None else float(estimate.value)
+        diagnostics = problem.shared("overlap", lambda: _overlap(problem)) | estimate.diagnostics
+        cell.trials.append(Trial(problem.seed, value, estimate.status, seconds, diagnostics))
+        if index == 0:
+            cell.curves.update({name: _thin(curve) for name, curve in estimate.curves.items()})
+        if estimate.learned and index < self._config["mlflow"]["artifact_seeds"]:
+            path = self._folder / cell.name / f"seed_{problem.seed}.npz"
+            with atomic(path, binary=True, durable=False) as file:
+                np.savez(file, allow_pickle=False, **estimate.learned)
+
+    def _fail(self, planned: PlannedCell) -> None:
+        cell = self._cells[planned.name]
+        self._cells[cell.name] = replace(cell, traceback=cell.traceback or traceback.format_exc())
+
+    def _key(self, *also: str) -> str:
+        return json.dumps([self._config[key] for key in ("env", "policy_pair", *also)])
+
+    def _data(self, seed: int) -> Trajectories:
+        world = build_world(self._config)
+
+        def simulate() -> Trajectories:
+            n_episodes = self._config["n_episodes"]
+            return world.simulator.log(world.behavior, world.target, n_episodes, seed)
+
+        if isinstance(world.simulator.dynamics, FiniteModel):
+            return simulate()  # as quick as reading it back
+        return self._store.trajectories((self._key("n_episodes"), seed), simulate, world.target)
+
+    def _add_truth(self) -> None:
+        world, gamma = build_world(self._config), self._config["gamma"]
+        truth = self._store.get(
+            self._key("gamma"), lambda: world.simulator.truth(world.target, gamma)._asdict()
+        )
+        value, error = float(truth["value"]), float(truth["standard_error"])
+        for name, cell in self._cells.items():
+            self._cells[name] = replace(cell, truth=value, truth_error=error)
+
+
+def _overlap(problem: Problem) -> dict[str, float]:
+    """The effective sample size, and the paper's M = (max pi / b) ** horizon."""
+    data = problem.data
+    ratios = data.ratios
+    if data.behavior_dist is not None:
+        ratios = divide(data.target_probs, data.behavior_dist)
+    log10 = data.horizon * math.log10(max(ratios.max(), 1.0))
+    overlap = {"ess": problem.step_weights.effective_sample_size(), "log10_mismatch": log10}
+    return overlap | ({"mismatch": 10**log10} if log10 < 300 else {})
+
+
+def _thin(curve: Floats) -> list[tuple[int, float]]:
+    steps = np.unique(np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).astype(int))
+    return [(int(step), float(curve[step])) for step in steps if np.isfinite(curve[step])]

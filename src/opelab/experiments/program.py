@@ -1,0 +1,76 @@
+"""`opelab run`: Hydra's command line, with every job checked before the first one starts."""
+
+import gc
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import get_args_parser
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf.errors import OmegaConfBaseException
+
+from opelab.experiments.composition import Loader, search_path
+from opelab.experiments.settings import SettingsError
+from opelab.experiments.task import collect_garbage_rarely
+from opelab.experiments.writer import Writer
+
+
+def run(arguments: list[str]) -> int:
+    collect_garbage_rarely()
+    parser = get_args_parser()
+    parser.prog = "opelab run"
+    options = parser.parse_intermixed_args(arguments)
+    version.setbase("1.3")
+    sys.path.append(str(Path.cwd()))  # for the user's own classes; workers inherit it
+    try:
+        loader = Loader(search_path(options.config_dir))
+        hydra = Hydra("opelab", loader)
+        name = options.config_name or "config"
+        if _answer_question(hydra, name, options, parser):
+            return 0
+        with Writer() as writer:
+            return _start(loader, name, options, writer)
+    except (SettingsError, HydraException, OmegaConfBaseException) as error:
+        print(f"opelab: {_explain(error)}", file=sys.stderr)
+        return 2
+    finally:
+        gc.freeze()  # or Python rescans every object on its way out
+
+
+def _answer_question(hydra: Hydra, name: str, options: Namespace, parser: ArgumentParser) -> bool:
+    if options.help:
+        hydra.app_help(name, parser, options)
+    elif options.hydra_help:
+        hydra.hydra_help(name, parser, options)
+    elif options.cfg:
+        hydra.show_cfg(name, options.overrides, options.cfg, options.package, options.resolve)
+    elif options.info:
+        hydra.show_info(options.info, name, options.overrides)
+    else:
+        return False
+    return True
+
+
+def _start(loader: Loader, name: str, options: Namespace, writer: Writer) -> int:
+    from opelab.experiments.folder import SweepFolder
+    from opelab.experiments.launching import launch
+    from opelab.experiments.planning import plan
+    from opelab.experiments.sweep import supervise
+
+    config = loader.sweep_config(name, options.overrides, RunMode.MULTIRUN)
+    if options.multirun or config.hydra.mode == RunMode.MULTIRUN:
+        config.hydra.mode = RunMode.MULTIRUN
+    else:
+        config = loader.sweep_config(name, options.overrides, RunMode.RUN)
+        config.hydra.mode, config.hydra.sweep.dir = RunMode.RUN, str(config.hydra.run.dir)
+    jobs = plan(loader, config)
+    sweep = SweepFolder.create(Path(config.hydra.sweep.dir), jobs)
+    return supervise(sweep, writer, lambda: launch(sweep, config))
+
+
+def _explain(error: Exception) -> str:
+    message = str(error) or str(error.__cause__)
+    return message.split("\nConfig search path:")[0].strip()

@@ -1,0 +1,33 @@
+"""results.csv: one row for each cell and seed."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from opelab.experiments.files import atomic
+from opelab.report.cells import Cell
+
+COLUMNS = ("estimator", "seed", "estimate", "truth", "runtime_s", "status")
+
+
+def write_table(path: Path, cells: Sequence[Cell]) -> None:
+    columns = dict.fromkeys([*COLUMNS, *(key for cell in cells for key in cell.settings)])
+    with atomic(path) as file:
+        table = csv.DictWriter(file, list(columns))
+        table.writeheader()
+        for cell in cells:
+            shared = cell.settings | {"estimator": cell.name, "truth": cell.truth}
+            done = {trial.seed: trial for trial in cell.trials}
+            first = cell.settings["seed"]
+            for seed in range(first, first + cell.settings["n_seeds"]):
+                row: dict[str, Any] = {"seed": seed, "status": cell.status}
+                if trial := done.get(seed):
+                    row |= {key: getattr(trial, key) for key in ("estimate", "runtime_s", "status")}
+                table.writerow({key: as_text(value) for key, value in (shared | row).items()})
+
+
+def as_text(value: Any) -> Any:
+    """Text that a spreadsheet will not run as a formula."""
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky else value

@@ -1,0 +1,139 @@
+"""Work that the jobs of one sweep do once between them: Q functions, true values, slow logs."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from filelock import FileLock, Timeout
+
+from opelab.data import StateSpace, Trajectories
+from opelab.data.arrays import Array
+from opelab.estimators import DirectMethod, Estimate, Estimator, NoEstimate, Problem, QFunction
+from opelab.experiments.files import atomic
+from opelab.function_classes import FunctionClass
+from opelab.policies import Policy
+
+Arrays = dict[str, Any]
+
+
+class Busy(BaseException):
+    """Another job is computing this. Not an Exception, so that no estimator swallows it."""
+
+
+class Store:
+    """Arrays in a folder, under the hash of whatever determines them."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder
+
+    def get(self, key: object, compute: Callable[[], Arrays], *, wait: bool = True) -> Arrays:
+        path = self._folder / f"{joblib.hash(key)}.npz"
+        if not path.exists():
+            try:
+                lock = FileLock(path.with_suffix(".lock")).acquire(blocking=wait)
+            except Timeout:
+                raise Busy from None
+            with lock:
+                if not path.exists():
+                    arrays = compute()
+                    with atomic(path, binary=True, durable=False) as file:
+                        np.savez(file, allow_pickle=False, **arrays)
+                    return arrays
+        with np.load(path) as stored:
+            return dict(stored)
+
+    def trajectories(
+        self, key: object, compute: Callable[[], Trajectories], target: Policy
+    ) -> Trajectories:
+        def as_arrays() -> Arrays:
+            data = compute()
+            return _arrays_of(data) | _prefixed("space", _arrays_of(data.space))
+
+        arrays = self.get(key, as_arrays)
+        space = _section("space", arrays)
+        own = {name: value for name, value in arrays.items() if "/" not in name}
+        own["horizon"], space["size"] = int(own["horizon"]), int(space["size"])
+        return Trajectories(**own, space=StateSpace(**space), target_policy=target)
+
+
+class SharedProblem(Problem):
+    """A Problem whose Q functions come from the store, and whose clock counts their fits."""
+
+    def __init__(
+        self,
+        data: Trajectories,
+        gamma: float,
+        function_class: FunctionClass,
+        seed: int,
+        *,
+        store: Store,
+        key: str,
+        wait: bool,
+    ) -> None:
+        super().__init__(data, gamma, function_class, seed)
+        self._store, self._key, self._wait = store, key, wait
+        self._fit_seconds: dict[str, float] = {}
+        self._charged: set[str] = set()
+        self._clock_offset = 0.0
+
+    def timed(self, estimator: Estimator) -> tuple[Estimate, float]:
+        """The estimate, and the seconds that it would take with no Q function at hand."""
+        self._charged.clear()
+        start = self._clock()
+        return self.evaluate(estimator), self._clock() - start
+
+    def q_function(self, method: DirectMethod) -> QFunction:
+        name, start = _identify(method), self._clock()
+        try:
+            return self.shared(name, lambda: self._fetch(name, method))
+        finally:
+            cost = 0.0 if name in self._charged else self._fit_seconds.get(name, 0.0)
+            self._clock_offset += start + cost - self._clock()
+            self._charged.add(name)
+
+    def _clock(self) -> float:
+        return time.perf_counter() + self._clock_offset
+
+    def _fetch(self, name: str, method: DirectMethod) -> QFunction:
+        def compute() -> Arrays:
+            start = self._clock()
+            try:
+                q = self.fit(method)
+            except NoEstimate as reason:
+                return {"refusal": str(reason), "seconds": self._clock() - start}
+            return {
+                **{"values": q.values, "by_row": q.by_row, "seconds": self._clock() - start},
+                **_prefixed("learned", q.learned),
+                **_prefixed("curves", q.curves),
+            }
+
+        arrays = self._store.get((self._key, self.seed, name), compute, wait=self._wait)
+        self._fit_seconds[name] = float(arrays["seconds"])
+        if "refusal" in arrays:
+            raise NoEstimate(str(arrays["refusal"]))
+        learned, curves = _section("learned", arrays), _section("curves", arrays)
+        return QFunction(arrays["values"], bool(arrays["by_row"]), learned, curves)
+
+
+def _identify(method: DirectMethod) -> str:
+    kind = type(method)
+    return str(joblib.hash((kind.__module__, kind.__qualname__, vars(method))))
+
+
+def _arrays_of(record: Any) -> Arrays:
+    values = {field.name: getattr(record, field.name) for field in fields(record)}
+    return {name: value for name, value in values.items() if isinstance(value, np.ndarray | int)}
+
+
+def _prefixed(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    return {f"{prefix}/{name}": value for name, value in arrays.items()}
+
+
+def _section(prefix: str, arrays: Arrays) -> Arrays:
+    start = f"{prefix}/"
+    return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}

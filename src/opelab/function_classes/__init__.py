@@ -1,0 +1,6 @@
+"""Maps from states to vectors, each able to minimise the losses that estimators hand it."""
+
+from opelab.function_classes.base import Approximator, FunctionClass
+from opelab.function_classes.tabular import Tabular
+
+__all__ = ["Approximator", "FunctionClass", "Tabular"]

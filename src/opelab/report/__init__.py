@@ -1,0 +1,1 @@
+"""From tables of results to terminal tables, plots and pages."""

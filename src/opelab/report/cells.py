@@ -1,0 +1,86 @@
+"""A cell: one estimator in one setting, over several seeds."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean, pvariance, stdev
+from typing import Any
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One seed. `estimate` is None where the status says why there is no number."""
+
+    seed: int
+    estimate: float | None
+    status: str
+    runtime_s: float
+    diagnostics: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`settings` are flat, as in "env.horizon". A hybrid's include "estimator.q"."""
+
+    name: str
+    settings: Settings
+    is_direct: bool = False
+    truth: float | None = None
+    truth_error: float = 0.0
+    trials: list[Trial] = field(default_factory=list)
+    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    traceback: str | None = None
+
+    @property
+    def estimates(self) -> list[float]:
+        return [trial.estimate for trial in self.trials if trial.estimate is not None]
+
+    @property
+    def status(self) -> str:
+        """Why the cell failed, or the first status that is not "ok"."""
+        if self.traceback is not None:
+            return "failed: " + self.traceback.strip().rpartition("\n")[2]
+        return next((trial.status for trial in self.trials if trial.status != "ok"), "ok")
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """Summaries over the seeds that have a number. One that does not exist is left out."""
+        if self.traceback is not None or not self.trials:
+            return {}
+        metrics = {"runtime_s": fmean(trial.runtime_s for trial in self.trials)}
+        for name in {name for trial in self.trials for name in trial.diagnostics}:
+            metrics[name] = fmean(t.diagnostics[name] for t in self.trials if name in t.diagnostics)
+        metrics["n_estimates"] = len(self.estimates)
+        if self.estimates:
+            metrics["mean_estimate"] = fmean(self.estimates)
+        if self.truth is not None:
+            metrics |= {"truth": self.truth, "truth_se": self.truth_error}
+            metrics |= _error_metrics([estimate - self.truth for estimate in self.estimates])
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
+    @property
+    def problem(self) -> Settings:
+        """The settings that are not the estimator's."""
+        return {key: value for key, value in self.settings.items() if not is_estimator_key(key)}
+
+
+def is_estimator_key(key: str) -> bool:
+    return key.split(".")[0] == "estimator"
+
+
+def _error_metrics(errors: list[float]) -> dict[str, float]:
+    squares = [error * error for error in errors]
+    if not errors or not math.isfinite(sum(squares)):
+        return {}
+    metrics = {"mse": fmean(squares), "bias": fmean(errors), "variance": pvariance(errors)}
+    if len(errors) > 1:
+        metrics["mse_se"] = stdev(squares) / math.sqrt(len(squares))
+    return metrics
+
+
+def varying(settings: list[Settings]) -> list[str]:
+    """The keys that take more than one value among the settings that have them."""
+    keys = dict.fromkeys(key for one in settings for key in one)
+    return [key for key in keys if len({str(one[key]) for one in settings if key in one}) > 1]

@@ -1,0 +1,193 @@
+"""Cells arranged as in the paper, ready for any medium to draw."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from opelab.report import paper
+from opelab.report.cells import Cell, Settings, varying
+
+LABELS = {
+    "mdp": "MDP",
+    "reg": "Reg",
+    "mrdr": "MRDR",
+    "fqe": "FQE",
+    "retrace": "R(λ)",
+    "q_lambda": "Q(λ)",
+    "tree": "Tree",
+    "direct": "Direct",
+    "sdr": "SDR",
+    "dr": "DR",
+    "wdr": "WDR",
+    "magic": "MAGIC",
+    "ih": "IH",
+    "is": "IS",
+    "wis": "WIS",
+    "naive": "NAIVE",
+    "standard": "Standard",
+    "stepwise": "Step-wise",
+}
+# Errors below this share of the true value are rounding, and all count as the best.
+ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`text` is the MSE, the estimate if there is no true value, or why there is neither."""
+
+    text: str
+    error: str = ""
+    paper: str = ""
+    best: bool = False
+    flagged: bool = False  # some seed's status is not "ok"
+
+
+@dataclass(frozen=True)
+class Grid:
+    corner: str
+    columns: list[str]
+    rows: list[tuple[str, list[Entry | None]]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """All the estimators on one problem."""
+
+    title: str
+    facts: str
+    legend: str
+    grids: list[Grid]
+    notes: list[str]
+
+
+def comparisons(cells: Sequence[Cell]) -> list[Comparison]:
+    groups: dict[str, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        groups[str(sorted(cell.problem.items()))].append(cell)
+    swept = varying([group[0].problem for group in groups.values()])
+    return [_compare(group, swept) for group in groups.values()]
+
+
+def scientific(value: float, digits: int = 1) -> str:
+    mantissa, exponent = f"{value:.{digits}e}".split("e")
+    return f"{mantissa}e{int(exponent)}" if value else "0"
+
+
+def spell(settings: Settings, keys: Iterable[str]) -> str:
+    """Settings as they would be typed."""
+    return " ".join(f"{key}={settings[key]}" for key in keys if key in settings)
+
+
+def variants(cells: Sequence[Cell]) -> list[str]:
+    """For each cell, the settings that tell it from others of the same name."""
+    by_name = defaultdict(list)
+    for cell in cells:
+        by_name[cell.name].append(cell.settings)
+    swept = {name: varying(settings) for name, settings in by_name.items()}
+    return [spell(cell.settings, swept[cell.name]).replace("estimator.", "") for cell in cells]
+
+
+def _compare(cells: list[Cell], swept: list[str]) -> Comparison:
+    problem, truth = cells[0].problem, next((c.truth for c in cells if c.truth is not None), None)
+    table = paper.table_for(problem)
+    lowest = min((cell.metrics["mse"] for cell in cells if "mse" in cell.metrics), default=0.0)
+    threshold = max(2 * lowest, (ROUNDING * (truth or 1)) ** 2)
+
+    places: dict[str, dict[tuple[str, str], dict[str, Entry]]] = {"Q": {}, "IPS": {}}
+    for cell, variant in zip(cells, variants(cells), strict=True):
+        grid, row, column = _place(cell)
+        entry = _entry(cell, threshold, paper.figures(table).get(cell.name))
+        places[grid].setdefault((row, variant), {})[column] = entry
+
+    keys = ["env", "env.horizon", "policy_pair", "function_class", "gamma", "n_episodes"]
+    legend = "Mean estimate."
+    if truth is not None:
+        legend = f"MSE ± standard error, seeds: {problem['n_seeds']}. Bold: within twice the best."
+        legend += f" In brackets: the paper's Table {table}." if table else ""
+    return Comparison(
+        title=spell(problem, dict.fromkeys(keys + swept)),
+        facts=_facts(cells),
+        legend=legend,
+        grids=[_grid(corner, rows) for corner, rows in places.items() if rows],
+        notes=_notes(cells),
+    )
+
+
+def _place(cell: Cell) -> tuple[str, str, str]:
+    """The grid, row and column."""
+    config = cell.settings["estimator"]
+    if "estimator.q" in cell.settings:
+        return "Q", cell.settings["estimator.q"], config
+    if cell.is_direct:
+        return "Q", config, "direct"
+    if config in ("step_is", "step_wis"):
+        return "IPS", config.removeprefix("step_"), "stepwise"
+    return "IPS", config, "standard"
+
+
+def _grid(corner: str, rows: dict[tuple[str, str], dict[str, Entry]]) -> Grid:
+    def rank(name: str) -> int:
+        return list(LABELS).index(name) if name in LABELS else len(LABELS)
+
+    columns = sorted(dict.fromkeys(column for row in rows.values() for column in row), key=rank)
+    return Grid(
+        corner,
+        [LABELS.get(column, column) for column in columns],
+        [
+            (f"{LABELS.get(name, name)} {variant}".strip(), [row.get(c) for c in columns])
+            for (name, variant), row in sorted(rows.items(), key=lambda item: rank(item[0][0]))
+        ],
+    )
+
+
+def _entry(cell: Cell, threshold: float, published: float | None) -> Entry:
+    metrics = cell.metrics
+    if "mse" in metrics:
+        text = scientific(metrics["mse"])
+    elif cell.estimates:
+        text = f"{metrics['mean_estimate']:.6g}" if cell.truth is None else "overflow"
+    else:
+        text = "failed" if cell.traceback else "no number"
+    complete = len(cell.estimates) == len(cell.trials)
+    return Entry(
+        text,
+        error=scientific(metrics["mse_se"], 0) if "mse_se" in metrics else "",
+        paper="" if published is None else scientific(published, 0),
+        best=complete and metrics.get("mse", float("inf")) <= threshold,
+        flagged=any(trial.status != "ok" for trial in cell.trials),
+    )
+
+
+def _facts(cells: list[Cell]) -> str:
+    metrics = {name: value for cell in cells for name, value in cell.metrics.items()}
+    facts = []
+    if "truth" in metrics:
+        error = f" ± {metrics['truth_se']:.2g}" if metrics["truth_se"] else ""
+        facts.append(f"True value {metrics['truth']:.6f}{error}")
+    if "log10_mismatch" in metrics:
+        size = f"{metrics['mismatch']:.3g}" if "mismatch" in metrics else "beyond a float"
+        facts.append(f"Mismatch M {size} (log10 {metrics['log10_mismatch']:.2f})")
+    if "ess" in metrics:
+        facts.append(f"Effective sample size {metrics['ess']:.1f}")
+    return ".  ".join(facts)
+
+
+def _notes(cells: list[Cell]) -> list[str]:
+    """Statuses other than "ok", each kind once with the cells that it befell."""
+    examples: dict[str, str] = {}
+    befallen: dict[str, list[str]] = defaultdict(list)
+    for cell in cells:
+        kinds: Counter[str] = Counter()
+        for status in (trial.status for trial in cell.trials if trial.status != "ok"):
+            kind = "".join(character for character in status if not character.isdigit())
+            examples.setdefault(kind, status)
+            kinds[kind] += 1
+        for kind, count in kinds.items():
+            share = "" if count == len(cell.trials) else f" ({count} of {len(cell.trials)} seeds)"
+            befallen[kind].append(cell.name + share)
+    return [f"{examples[kind]}: {_abridge(names)}" for kind, names in befallen.items()]
+
+
+def _abridge(names: list[str]) -> str:
+    rest = f" and {len(names) - 6} more" if len(names) > 6 else ""
+    return ", ".join(names[:6]) + rest

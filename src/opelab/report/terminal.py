@@ -1,0 +1,38 @@
+"""Comparisons in a terminal."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from opelab.report.layout import Comparison, Entry, Grid
+
+
+def print_comparison(console: Console, comparison: Comparison) -> None:
+    console.print(Text(f"\n{comparison.title}", style="bold"))
+    console.print(Text(comparison.facts))
+    for grid in comparison.grids:
+        console.print(_table(grid))
+    console.print(Text(comparison.legend, style="dim"))
+    for note in comparison.notes:
+        console.print(Text(f"* {note}"))
+
+
+def _table(grid: Grid) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, padding=(0, 0))
+    table.add_column(Text(grid.corner), overflow="fold")
+    for column in grid.columns:
+        table.add_column(Text(column), justify="right", overflow="fold", min_width=12)
+    for label, entries in grid.rows:
+        table.add_row(Text(label), *(_text(entry) for entry in entries))
+    return table
+
+
+def _text(entry: Entry | None) -> Text:
+    if entry is None:
+        return Text()
+    return Text.assemble(
+        (entry.text + "*" * entry.flagged, "bold green" if entry.best else ""),
+        (f"±{entry.error}" if entry.error else "", "dim"),
+        (f"\n({entry.paper})" if entry.paper else "", "dim"),
+    )

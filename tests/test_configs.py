@@ -1,0 +1,72 @@
+"""Every shipped config builds, and a bad one is refused before any job starts."""
+
+import pytest
+from hydra import version
+from hydra.types import RunMode
+
+from opelab.cli import main
+from opelab.experiments.building import build_cells
+from opelab.experiments.composition import BUILT_IN, Loader, search_path
+from opelab.experiments.planning import plan
+from opelab.report import paper
+
+
+def cells(*overrides):
+    version.setbase("1.3")
+    loader = Loader(search_path())
+    sweep = loader.sweep_config("config", list(overrides), RunMode.MULTIRUN)
+    return [cell for job in plan(loader, sweep) for cell in build_cells(job.config)]
+
+
+def options(group):
+    return sorted(path.stem for path in (BUILT_IN / group).glob("*.yaml"))
+
+
+@pytest.mark.parametrize("table", paper.TABLES)
+def test_an_experiment_is_its_table(table):
+    planned = cells(f"experiment=table{table}")
+    assert sorted(cell.name for cell in planned) == sorted(paper.figures(table))
+    assert {paper.table_for(cell.settings) for cell in planned} == {table}
+
+
+@pytest.mark.parametrize("env", options("env"))
+def test_an_environment_builds_with_its_defaults(env):
+    assert [cell.settings["env"] for cell in cells(f"env={env}")] == [env]
+
+
+def test_experiments_can_be_swept_and_narrowed():
+    assert len(cells("experiment=table5,table7")) == 82
+    assert [cell.name for cell in cells("experiment=table5", "estimator=ih")] == ["ih"]
+
+
+def test_lambda_reaches_a_hybrids_direct_method():
+    (cell,) = cells("estimator=dr", "estimator.q=tree", "lambda=0.3")
+    assert cell.estimator.q.lam == 0.3
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("gamma=0.9,1.5", "gamma must be a number from 0 to 1, not 1.5"),
+        ("n_episodes=0", "n_episodes must be a whole number"),
+        ("env.horizon=0", "env.horizon must be a whole number"),
+        ("gama=0.9", "did you mean gamma?"),
+        ("+n_epsiodes=5", "did you mean n_episodes?"),
+        ("env.horizn=5", "did you mean horizon?"),
+        ("env=toymx", "toymc"),
+        ("env.sparse_rewards=maybe", "must be of type bool"),
+        ("estimator=dr estimator.q=wis", "not a DirectMethod"),
+        ("estimator=dr estimator.q=fqee", "did you mean fqe?"),
+        ("estimator=magic estimator.J=-3", "J must be"),
+        ("estimator=ih estimator.batch_size=0", "batch_size must be"),
+        ("estimator=is,magic estimator.J=3", "estimator.J"),
+        ("policy_pair.target=[0.5,0.2]", "sum to 0.7"),
+        ("policy_pair.target=[0.5,0.25,0.25]", "has 2 actions"),
+        ("seed=range(1000000000)", "at most 100,000 jobs"),
+    ],
+)
+def test_mistakes_stop_the_run(overrides, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", "-m", *overrides.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

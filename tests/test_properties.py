@@ -1,0 +1,139 @@
+"""The four properties that every estimator has."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from problems import (
+    ALL,
+    BEHAVIOR,
+    DIRECT,
+    HYBRIDS,
+    SAMPLING,
+    TARGET,
+    chain,
+    constant_log,
+    cut_at_random,
+    values,
+)
+
+from opelab import Trajectories
+from opelab.estimators import Problem
+
+CONSISTENT = [name for name in ALL if name != "naive"]
+POOLED = ["fqe", "mdp", "retrace", "q_lambda", "tree"]
+
+
+@cache
+def long_run(gamma, ending=0.0, cuts=None):
+    simulator = chain(10, ending)
+    data = simulator.log(BEHAVIOR, TARGET, 60_000, seed=1)
+    if cuts is not None:
+        data = cut_at_random(data, 0.08, keep_final_states=cuts == "with next states")
+    truth = simulator.truth(TARGET, gamma).value
+    gap = abs(truth - simulator.truth(BEHAVIOR, gamma).value)
+    return values(data, ALL, gamma), truth, gap
+
+
+@pytest.mark.parametrize("gamma", [1.0, 0.9])
+@pytest.mark.parametrize("name", CONSISTENT)
+def test_consistent_when_nothing_terminates(name, gamma):
+    estimates, truth, gap = long_run(gamma)
+    assert estimates[name] == pytest.approx(truth, abs=0.06 * gap)
+
+
+@pytest.mark.parametrize("cuts", ["blind", "with next states"])
+@pytest.mark.parametrize("name", CONSISTENT)
+def test_consistent_with_both_kinds_of_ending(name, cuts):
+    estimates, truth, _ = long_run(1.0, 0.05, cuts)
+    assert estimates[name] == pytest.approx(truth, rel=0.015)
+
+
+def test_naive_is_the_behaviour_value_despite_cuts():
+    truth = chain(10, 0.05).truth(BEHAVIOR, 1.0).value
+    assert long_run(1.0, 0.05, "blind")[0]["naive"] == pytest.approx(truth, rel=0.01)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_cut_episodes_are_worth_the_full_horizon(name):
+    lengths = np.arange(4000) % 10 + 1
+    data = constant_log(4000, 10, [0.5, 0.5], [0.5, 0.5], lengths=lengths, truncated=lengths > 0)
+    slack = 0.1 if name.endswith("mrdr") else 1e-9  # its loss follows the actions' frequencies
+    assert Problem(data).evaluate(ALL[name]).value == pytest.approx(10, abs=slack)
+
+
+def test_terminated_episodes_inherit_no_weight():
+    # One episode ends at once, one is cut at once, and one goes on and stands for both.
+    data = constant_log(3, 2, [1.0], [1.0], lengths=[1, 1, 2], terminated=[True, False, False])
+    assert values(data, ALL) == pytest.approx(dict.fromkeys(ALL, 1 + 2 / 3), abs=0.12)
+    exact = {name: ALL[name] for name in ALL if not name.startswith("magic")}
+    assert values(data, exact) == pytest.approx(dict.fromkeys(exact, 1 + 2 / 3))
+
+
+@pytest.mark.parametrize("name", [name for name in ALL if name not in ("is", "step_is")])
+def test_an_unseen_action_is_not_worth_zero(name):
+    data = constant_log(20, 1, [0.5, 0.5], [0.1, 0.9], actions=0, rewards=7.0)
+    if name.endswith("mrdr"):  # fixed only up to what DR cancels
+        assert values(data, ALL)[name] != pytest.approx(0.7, abs=0.1)
+    else:
+        assert values(data, ALL)[name] == pytest.approx(7)
+
+
+def test_unseen_mass_is_reported():
+    data = constant_log(20, 3, [0.5, 0.5], [0.1, 0.9], actions=0)
+    for method in DIRECT.values():
+        assert Problem(data).evaluate(method).diagnostics["unseen_mass"] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("name", [*POOLED, "wis", "step_wis", "ih", "wdr_fqe", "magic_fqe"])
+def test_a_constant_added_to_rewards_shifts_the_estimate(name):
+    data = chain(6).log(BEHAVIOR, TARGET, 3, seed=0)  # so few that pairs go unseen
+    shifted = replace(data, rewards=data.rewards + 100)
+    shift = values(shifted, ALL, 0.9)[name] - values(data, ALL, 0.9)[name]
+    assert shift == pytest.approx(100 * sum(0.9**t for t in range(6)))
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_vanished_weights_are_explained(name):
+    data = constant_log(5, 4, [0.5, 0.5], [1.0, 0.0], actions=[0, 0, 1, 0])
+    estimate = Problem(data).evaluate(ALL[name])
+    if name in SAMPLING or name == "ih":
+        assert estimate.value is None
+        assert estimate.status == "undefined: all importance weights are zero from step 2"
+    elif name in HYBRIDS:
+        assert np.isfinite(estimate.value)
+        assert estimate.status == "rests on Q: all importance weights are zero from step 2"
+    else:
+        assert np.isfinite(estimate.value)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_huge_weights_give_a_number_or_a_reason(name):
+    data = constant_log(3, 600, [0.2, 0.8], [0.8, 0.2], actions=0)
+    estimate = Problem(data).evaluate(ALL[name])
+    if not name.startswith(("is", "step_is", "dr")) and not name.endswith(("reg", "mrdr")):
+        assert estimate.value == pytest.approx(600)
+    else:
+        assert estimate.value is None
+        assert estimate.status.startswith(("undefined", "diverged"))
+
+
+def test_a_horizon_beyond_every_episode_needs_a_model():
+    data = constant_log(4, 3, [0.5, 0.5], [0.5, 0.5], truncated=[True] * 4, horizon=8)
+    estimates = values(data, ALL)
+    assert [estimates[name] for name in SAMPLING] == [None] * 4
+    assert [estimates[name] for name in (*POOLED, "dr_fqe", "wdr_fqe")] == pytest.approx([8] * 7)
+
+
+def test_a_target_that_follows_the_step():
+    actions = np.random.default_rng(0).integers(2, size=(200, 3))
+    data = Trajectories.from_arrays(
+        actions=actions,
+        rewards=actions,
+        states=0 * actions,
+        behavior_probs=np.full((200, 3), 0.5),
+        target_probs=np.broadcast_to([[1, 0], [1, 0], [0, 1]], (200, 3, 2)),
+    )
+    pooled = {name: ALL[name] for name in POOLED}
+    assert values(data, pooled, 0.5) == pytest.approx(dict.fromkeys(POOLED, 0.25))

@@ -1,0 +1,125 @@
+"""`opelab run`, from the command line to MLflow."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from commands import ROOT, numbers, opelab, results, runs
+
+from opelab.report import paper
+
+SMALL = ("n_seeds=3", "n_episodes=64")
+
+OWN_CLASSES = """
+    import gymnasium
+    from opelab.estimators import FQE, Estimate, Estimator
+
+    class Corridor(gymnasium.Env):
+        action_space, observation_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return 0, {}
+
+        def step(self, action):
+            return 0, 1.0, False, False, {}
+
+    class Counted(FQE):
+        def fit(self, problem):
+            with open("fits.log", "a") as log:
+                print(problem.seed, file=log)
+            return super().fit(problem)
+
+    class Broken(Estimator):
+        def estimate(self, problem):
+            raise RuntimeError("out of luck")
+"""
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+
+
+def test_a_table_of_the_paper(tmp_path):
+    done = opelab(tmp_path, "run", "experiment=table7", "n_seeds=3", "hydra.sweep.dir=a")
+    assert done.returncode == 0, done.stderr
+    for expected in ("True value 1.164478", "M 256", "Table 7", "(5e0)", "MAGIC", "Step-wise"):
+        assert expected in done.stdout
+
+    rows, logged = results(tmp_path / "a"), runs(tmp_path)
+    assert len(rows) == 41 * 3
+    assert sorted(run["name"] for run in logged) == sorted(paper.figures(7))
+    assert (tmp_path / "a/16/.hydra/config.yaml").exists()
+    assert not (tmp_path / "a/.shared").exists()
+    runtimes = {(row["estimator"], row["seed"]): float(row["runtime_s"]) for row in rows}
+    assert min(runtimes.values()) > 0
+    for run in logged:
+        own = [row for row in rows if row["estimator"] == run["name"]]
+        errors = np.array([float(row["estimate"]) - float(row["truth"]) for row in own])
+        metrics = run["latest_metrics"]
+        assert run["status"] == "FINISHED"
+        assert metrics["mse"] == pytest.approx(np.mean(errors**2))
+        assert metrics["mse"] == pytest.approx(metrics["bias"] ** 2 + metrics["variance"])
+        assert {"mse_se", "runtime_s", "estimate", "mismatch", "ess"} <= set(metrics)
+        assert run["params"]["env.stochastic_transitions"] == "True"
+        assert run["artifacts"].is_relative_to(tmp_path / "mlruns")
+        with np.load(run["artifacts"] / "seed_2.npz") as learned:
+            assert ("blend" in learned) == run["name"].startswith("magic")
+
+    # One worker, another order of jobs, and a folder that is taken.
+    again = ("env.stochastic_transitions=true", "n_seeds=3", "hydra.launcher.n_jobs=1")
+    opelab(tmp_path, "run", "-m", "estimator=glob(*)", *again, "hydra.sweep.dir=a", check=True)
+    assert numbers(tmp_path / "a").items() <= numbers(tmp_path / "a_2").items()
+
+
+def test_swept_settings_get_a_row_each(tmp_path):
+    magic = ("estimator=magic", "estimator.q=fqe", "estimator.J=2,5,[-1,inf]")
+    shown = opelab(tmp_path, "run", "-m", *magic, *SMALL, check=True).stdout
+    assert all(f"FQE J={j}" in shown for j in (2, 5, [-1, float("inf")]))
+    ih = ("estimator=ih", "estimator.batch_size=8,32")
+    shown = opelab(tmp_path, "run", "-m", *ih, *SMALL, check=True).stdout
+    assert all(f"IH batch_size={size}" in shown for size in (8, 32))
+
+
+def test_own_classes_shared_fits_and_a_failure(tmp_path):
+    files = {
+        "mine.py": OWN_CLASSES,
+        "conf/env/corridor.yaml": "{_target_: mine.Corridor, horizon: 3}",
+        "conf/estimator/fqe.yaml": "_target_: mine.Counted",  # replaces the built-in
+        "conf/estimator/broken.yaml": "_target_: mine.Broken",
+    }
+    write(tmp_path, files)
+    sweep = ("env=corridor", "estimator=fqe,broken,dr,wdr", "hydra.sweep.dir=out")
+    done = opelab(tmp_path, "run", "-m", *sweep, *SMALL)
+    assert done.returncode == 1
+    assert "broken failed: RuntimeError: out of luck" in done.stderr
+    assert sorted((tmp_path / "fits.log").read_text().split()) == ["0", "1", "2"]
+    assert float(numbers(tmp_path / "out")["wdr_fqe", "0"]) == pytest.approx(3)
+    logged = {run["name"]: run for run in runs(tmp_path)}
+    broken = logged.pop("broken")
+    assert broken["status"] == "FAILED"
+    assert "mine.py" in (broken["artifacts"] / "traceback.txt").read_text()
+    assert [run["status"] for run in logged.values()] == ["FINISHED"] * 15
+
+
+def test_the_wheel_runs_outside_the_checkout(tmp_path):
+    source, site, work = (tmp_path / name for name in ("source", "site", "work"))
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "mlruns", "multirun"))
+    install = ["install", "-q", "--no-deps", "--no-build-isolation", "--target", site, source]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    shutil.rmtree(source)
+    work.mkdir()
+    subprocess.run(
+        [site / "bin/opelab", "run", "estimator=wis", *SMALL, "hydra.run.dir=out"],
+        cwd=work,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        check=True,
+    )
+    assert str(site / "opelab/conf") in (work / "out/multirun.yaml").read_text()
+    assert [run["name"] for run in runs(work)] == ["wis"]
