@@ -1,5 +1,6 @@
 """Timing commands and functions, and printing the figures."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -9,12 +10,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opelab.report import markdown
 
 OPELAB = str(Path(sys.executable).with_name("opelab"))
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
 
 
 class Cost(NamedTuple):
@@ -54,6 +55,26 @@ def fresh_run(*overrides: str, repeats: int = 1) -> Cost:
     return statistics.median_low(costs)
 
 
+def peer(name: str, script: str, *arguments: object) -> Any:
+    """Run one of benchmarks/peers in the peer's own environment, and read the JSON it prints."""
+    environment = ROOT / f".venv-{name}"
+    python = environment / "bin/python"
+    if not (environment / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        install = ["install", "--quiet", "-c", ROOT / "constraints.txt", name]
+        subprocess.run([python, "-m", "pip", *install], check=True)
+        (environment / "installed").touch()
+    with scratch() as folder:
+        done = subprocess.run(
+            [python, ROOT / "benchmarks/peers" / script, *map(str, arguments)],
+            cwd=folder,
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
+        )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
 def seconds(function: Callable[[], object], repeats: int = 5) -> float:
     """The median of warm calls."""
     function()
@@ -68,7 +89,7 @@ def seconds(function: Callable[[], object], repeats: int = 5) -> float:
 def publish(page: str, section: str, text: str) -> None:
     """Print `text`, and put it between the section's markers in a page of the docs."""
     print(text, flush=True)
-    path, opening, closing = DOCS / page, f"<!-- {section} -->", f"<!-- /{section} -->"
+    path, opening, closing = ROOT / "docs" / page, f"<!-- {section} -->", f"<!-- /{section} -->"
     before, _, rest = path.read_text(encoding="utf-8").partition(opening)
     _, after = rest.split(closing)
     path.write_text(f"{before}{opening}\n{text.strip()}\n{closing}{after}", encoding="utf-8")

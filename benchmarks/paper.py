@@ -25,7 +25,7 @@ def far_worse(cells: list[Cell], figures: dict[str, float]) -> str:
     """Cells over ten times the paper's MSE, and what ten seeds like the paper's would show."""
     rows = []
     for cell in cells:
-        if cell.metrics.get("mse", 0) > 10 * figures[cell.name]:
+        if len(cell.trials) > PAPER_SEEDS and cell.metrics.get("mse", 0) > 10 * figures[cell.name]:
             squares = (np.array(cell.estimates) - cell.truth) ** 2
             tens = np.random.default_rng(0).choice(squares, (10_000, PAPER_SEEDS)).mean(axis=1)
             rows.append(

@@ -1,4 +1,4 @@
-"""The docs' examples run: titled blocks are files, `sh` blocks commands, `python` blocks scripts."""
+"""The docs' examples run: titled blocks are files, and `sh` and `python` blocks are executed."""
 
 import os
 import re

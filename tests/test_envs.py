@@ -1,12 +1,13 @@
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium.utils.env_checker import check_env
 
-from opelab.envs import Simulator, ToyGraph, ToyMC
+from opelab.envs import MountainCar, Simulator, ToyGraph, ToyMC, make, optimal_q
 from opelab.envs.vectorised import VectorisedDynamics
 from opelab.estimators import FQE, MDP, Naive, Problem
-from opelab.policies import Fixed
+from opelab.policies import EpsilonGreedy, Fixed, QNetwork, Softmax, as_policy
 
 TG0, TG1, TG2 = Fixed([0.2, 0.8]), Fixed([0.6, 0.4]), Fixed([0.8, 0.2])
 
@@ -30,8 +31,8 @@ def test_gymnasium_accepts(name):
 
 @pytest.mark.parametrize("table", TABLES)
 def test_true_values_and_the_floor(table):
-    make, gamma, behavior, target, behavior_value, target_value, floor = TABLES[table]
-    simulator = Simulator(make, make().horizon)
+    make_env, gamma, behavior, target, behavior_value, target_value, floor = TABLES[table]
+    simulator = Simulator(make_env, make_env().horizon)
     assert simulator.truth(behavior, gamma).value == pytest.approx(behavior_value, abs=5e-7)
     truth = simulator.truth(target, gamma).value
     assert truth == pytest.approx(target_value, abs=5e-7)
@@ -68,3 +69,49 @@ def test_stepping_one_by_one_agrees_with_the_exact_value():
 def test_continuous_actions_are_refused():
     with pytest.raises(ValueError, match="only Discrete actions"):
         Simulator(lambda: gymnasium.make("Pendulum-v1"), 10)
+
+
+@pytest.mark.parametrize("epsilon", [0.0, 0.6, 1.0])
+def test_mountain_car_follows_gymnasium_step_for_step(epsilon):
+    policy = EpsilonGreedy(QNetwork("mountaincar"), epsilon)
+    data = Simulator(MountainCar, 60).log(policy, policy, 6, seed=0)
+    seen, reference = (
+        data.space.observations(data.states),
+        gymnasium.make("MountainCar-v0").unwrapped,
+    )
+    for episode, (first, last) in enumerate(zip(data.first_rows, data.last_rows, strict=True)):
+        reference.state = (round(float(seen[first, 0]), 1), 0.0)
+        for row in range(first, last + 1):
+            assert seen[row] == pytest.approx(np.float32(reference.state), abs=1e-7)
+            ended = any(reference.step(int(data.actions[row]))[2] for _ in range(5))
+            assert ended == (row == last and data.terminated[episode])
+    assert (data.rewards == -1).all()
+
+
+def test_the_shipped_policy_is_good():
+    simulator, q = Simulator(MountainCar, 250), QNetwork("mountaincar")
+    greedy = simulator.truth(EpsilonGreedy(q, 0.0), 0.99)
+    assert -21 < greedy.value < -17
+    assert greedy.standard_error == 0
+    assert simulator.truth(EpsilonGreedy(q, 1.0), 0.99, 300).value == pytest.approx(-85, abs=3)
+    assert greedy.value > simulator.truth(Softmax(q, 1.0), 0.99, 300).value > -80
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "Taxi-v4", "CliffWalkingSlippery-v1"])
+def test_a_p_table_agrees_with_the_environments_own_steps(name):
+    simulator = Simulator(lambda: make(name, 30), 30)
+    policy = EpsilonGreedy(optimal_q(make(name, 30)), 0.1)
+    exact = simulator.truth(policy, 0.95)
+    simulator.dynamics = VectorisedDynamics(lambda: make(name, 30))
+    rolled = simulator.truth(policy, 0.95, 300)
+    assert exact.standard_error == 0 < rolled.standard_error
+    assert rolled.value == pytest.approx(exact.value, abs=3 * rolled.standard_error)
+
+
+def test_a_policy_is_a_table_a_callable_or_a_module():
+    table = np.array([[0.2, 0.8], [0.9, 0.1]])
+    module = torch.nn.Sequential(
+        torch.nn.Embedding.from_pretrained(torch.tensor(table)), torch.nn.Dropout()
+    )
+    for source in (table.tolist(), lambda states: table[states], module):
+        assert as_policy(source)(np.array([1, 1, 0])) == pytest.approx(table[[1, 1, 0]])

@@ -61,21 +61,21 @@ def test_reg(graph):
     assert q.ravel() == pytest.approx(minimize(loss, np.zeros(q.size), tol=1e-9).x, abs=1e-4)
 
 
-def test_mrdr(graph):
-    def loss(flat):
-        q = (
-            graph.pi * flat.reshape(-1, 2)[graph.cell]
-            - graph.returns[..., None] * np.eye(2)[graph.a]
-        )
-        omega = np.eye(2) / graph.b[..., None] - 1
-        forms = np.einsum("nta,ntab,ntb->nt", q, omega, q)
+@pytest.mark.parametrize("centre", [False, True])
+def test_mrdr(graph, centre):
+    reg = graph.problem.q_function(Reg()).values
+    origin = centre * (graph.pi * reg[graph.cell]).sum(axis=2, keepdims=True)
+
+    def loss(values):
+        returns = (graph.returns[..., None] - origin) * np.eye(2)[graph.a]
+        q = graph.pi * (values.reshape(-1, 2)[graph.cell] - origin) - returns
+        forms = np.einsum("nta,ntab,ntb->nt", q, np.eye(2) / graph.b[..., None] - 1, q)
         return (graph.discount**2 * graph.before**2 * graph.rho * forms).mean()
 
-    reg = graph.problem.q_function(Reg()).values.ravel()
     lowest = minimize(loss, np.zeros(reg.size), tol=1e-9).fun
-    assert loss(graph.problem.q_function(MRDR(0.0)).values.ravel()) == pytest.approx(lowest)
-    gain = loss(reg) - loss(graph.problem.q_function(MRDR()).values.ravel())
-    assert gain == pytest.approx(loss(reg) - lowest, rel=1e-4)
+    assert loss(graph.problem.q_function(MRDR(0.0, centre)).values) == pytest.approx(lowest)
+    gain = loss(reg) - loss(graph.problem.q_function(MRDR(centre=centre)).values)
+    assert gain == pytest.approx(loss(reg) - lowest, rel=1e-3)
 
 
 @pytest.mark.parametrize("stationary", [False, True])

@@ -59,8 +59,7 @@ def test_naive_is_the_behaviour_value_despite_cuts():
 def test_cut_episodes_are_worth_the_full_horizon(name):
     lengths = np.arange(4000) % 10 + 1
     data = constant_log(4000, 10, [0.5, 0.5], [0.5, 0.5], lengths=lengths, truncated=lengths > 0)
-    slack = 0.1 if name.endswith("mrdr") else 1e-9  # its loss follows the actions' frequencies
-    assert Problem(data).evaluate(ALL[name]).value == pytest.approx(10, abs=slack)
+    assert Problem(data).evaluate(ALL[name]).value == pytest.approx(10)
 
 
 def test_terminated_episodes_inherit_no_weight():
@@ -74,10 +73,7 @@ def test_terminated_episodes_inherit_no_weight():
 @pytest.mark.parametrize("name", [name for name in ALL if name not in ("is", "step_is")])
 def test_an_unseen_action_is_not_worth_zero(name):
     data = constant_log(20, 1, [0.5, 0.5], [0.1, 0.9], actions=0, rewards=7.0)
-    if name.endswith("mrdr"):  # fixed only up to what DR cancels
-        assert values(data, ALL)[name] != pytest.approx(0.7, abs=0.1)
-    else:
-        assert values(data, ALL)[name] == pytest.approx(7)
+    assert values(data, ALL)[name] == pytest.approx(7)
 
 
 def test_unseen_mass_is_reported():
@@ -106,6 +102,45 @@ def test_vanished_weights_are_explained(name):
         assert estimate.status == "rests on Q: all importance weights are zero from step 2"
     else:
         assert np.isfinite(estimate.value)
+        assert estimate.status.endswith("zero from step 2") == (name in ("reg", "mrdr"))
+
+
+def test_rounding_does_not_pass_for_a_density_ratio():
+    data = Trajectories.from_arrays(
+        states=[[0, 1, 0]] * 11 + [[0, 2, 0]] * 5,
+        actions=[[0, 1, 0]] * 11 + [[1, 0, 0]] * 5,
+        rewards=[[1, 5, 9]] * 16,
+        behavior_probs=np.full((16, 3), 0.5),
+        target_probs=np.broadcast_to([1.0, 0], (16, 3, 2)),
+    )
+    assert Problem(data).evaluate(ALL["ih"]).status.endswith("zero from step 1")
+
+
+def test_steps_that_gamma_removes_do_not_matter():
+    stepwise = {name: ALL[name] for name in ("step_is", "step_wis", "ih", "dr_fqe", "reg")}
+    vanishing = constant_log(5, 4, [1.0, 0.0], [1.0, 0.0], truncated=[True] * 5, horizon=9)
+    assert values(vanishing, stepwise, 0.0) == pytest.approx(dict.fromkeys(stepwise, 1))
+    exploding = constant_log(3, 600, [0.2, 0.8], [0.8, 0.2], actions=0)
+    assert values(exploding, stepwise, 0.1)["step_is"] == pytest.approx(4 / (1 - 0.4))
+
+
+@pytest.mark.parametrize("keep_final_states", [False, True])
+def test_a_logging_window_shorter_than_the_horizon(keep_final_states):
+    data = replace(chain(3, 0.05).log(BEHAVIOR, TARGET, 20_000, seed=0), horizon=10)
+    data = data if keep_final_states else replace(data, final_states=None)
+    truth = chain(10, 0.05).truth(TARGET, 1.0).value
+    estimates = values(data, {name: ALL[name] for name in (*POOLED, "wdr_tree")})
+    assert estimates == pytest.approx(dict.fromkeys(estimates, truth), rel=0.03)
+
+
+def test_a_few_terminations_do_not_speak_for_the_cut():
+    data = constant_log(100, 1, [1.0], [1.0], terminated=np.arange(100) == 0, horizon=10)
+    assert Problem(data).evaluate(ALL["fqe"]).status == "undefined: no row says what came next"
+
+
+def test_a_flag_on_every_last_step_is_no_chance_of_ending():
+    data = constant_log(100, 10, [0.5, 0.5], [0.5, 0.5], terminated=np.ones(100, dtype=bool))
+    assert values(data, ALL) == pytest.approx(dict.fromkeys(ALL, 10))
 
 
 @pytest.mark.parametrize("name", ALL)

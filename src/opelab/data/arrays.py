@@ -1,6 +1,6 @@
 """Array types, and the few array operations that numpy lacks or does slowly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numba
@@ -70,3 +70,13 @@ def factorize(keys: Ints) -> tuple[Ints, Ints]:
 def offsets_of(lengths: Array) -> Ints:
     """Where each run starts in a flat array, and where the last one stops."""
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+
+def prefixed(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Named arrays as a folder within an .npz file."""
+    return {f"{prefix}/{name}": value for name, value in arrays.items()}
+
+
+def section(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    start = f"{prefix}/"
+    return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}

@@ -1,6 +1,5 @@
 """The distinct (step, state) pairs of a log: where Q functions and density ratios live."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,16 +37,17 @@ class Cells:
         stop = first + 1 if stop is None else stop
         return slice(self._starts[min(first, last)], self._starts[min(stop, last)])
 
-    def blocks(self, min_rows: int) -> Iterator[Block]:
+    def blocks(self, min_rows: int) -> list[Block]:
         """Runs of steps, each as short as it can be while it has `min_rows` rows."""
         rows_through = np.cumsum(self._data.running[:-1])
-        first, rows_before = 0, 0
+        blocks, first, rows_before = [], 0, 0
         while first < len(rows_through):
             stop = int(rows_through.searchsorted(rows_before + min_rows)) + 1
             if stop >= len(rows_through) or rows_through[-1] - rows_through[stop - 1] < min_rows:
                 stop = len(rows_through)
-            yield Block(first, stop, self.at(first, stop))
+            blocks.append(Block(first, stop, self.at(first, stop)))
             first, rows_before = stop, rows_through[stop - 1]
+        return blocks
 
     @cached_property
     def counts(self) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opelab.data import target
-from opelab.data.arrays import Array, Bools, Floats, Ints, frozen
+from opelab.data.arrays import Array, Bools, Floats, Ints, divide, frozen
 from opelab.data.errors import DataError, MissingData
 from opelab.data.states import StateSpace
 from opelab.data.validation import validate
@@ -45,7 +45,10 @@ class Trajectories:
         if self.behavior_probs is None and self.behavior_dist is not None:
             rows = np.arange(len(self.actions))
             logged = self.behavior_dist[rows, self.actions.clip(0, self.behavior_dist.shape[1] - 1)]
-            object.__setattr__(self, "behavior_probs", logged.astype(np.float64))
+            totals = self.behavior_dist.astype(np.float64, copy=False) @ np.ones(
+                self.behavior_dist.shape[1]
+            )
+            object.__setattr__(self, "behavior_probs", divide(logged, totals))
         for field in fields(self):
             if isinstance(value := getattr(self, field.name), np.ndarray):
                 object.__setattr__(self, field.name, frozen(value))
@@ -73,7 +76,7 @@ class Trajectories:
         `target_probs` has a last axis of actions. `behavior_probs` is the logged action's
         probability, or has that axis too. `states` are labels, or have a last axis of features;
         `final_states` has one for each episode. `terminated` and `truncated` have a flag for
-        each episode or for each step.
+        each episode or for each step. Arrays are not copied, so do not change them afterwards.
         """
         from opelab.data.padded import unpad  # it builds this class
 

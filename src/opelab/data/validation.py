@@ -10,7 +10,7 @@ from opelab.data.errors import DataError
 if TYPE_CHECKING:
     from opelab.data.trajectories import Trajectories
 
-MAX_HORIZON = 10**9
+MAX_HORIZON = 10**7
 FLOAT32_SLACK = 1e-6
 
 

@@ -2,11 +2,14 @@
 
 import gymnasium
 
+from opelab.envs.mountain_car import MountainCar
+from opelab.envs.registered import make, optimal_q
 from opelab.envs.simulator import Simulator, Truth
 from opelab.envs.toy_graph import ToyGraph
 from opelab.envs.toy_mc import ToyMC
 
-__all__ = ["Simulator", "ToyGraph", "ToyMC", "Truth"]
+__all__ = ["MountainCar", "Simulator", "ToyGraph", "ToyMC", "Truth", "make", "optimal_q"]
 
 gymnasium.register("opelab/ToyGraph-v0", "opelab.envs:ToyGraph")
 gymnasium.register("opelab/ToyMC-v0", "opelab.envs:ToyMC")
+gymnasium.register("opelab/MountainCar-v0", "opelab.envs:MountainCar")

@@ -21,6 +21,9 @@ class Outcomes(NamedTuple):
 class Dynamics(ABC):
     """The rules of an environment, applied to a batch of states."""
 
+    # The start states, if they are few and equally likely: true values then take each in turn.
+    even_starts: Array | None = None
+
     @abstractmethod
     def start(self, n_episodes: int, rng: np.random.Generator) -> Array: ...
 
@@ -46,6 +49,8 @@ class BatchedEnv(gymnasium.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self.action_space.contains(action):
+            raise ValueError(f"{action} is not in {self.action_space}")
         outcome = self.dynamics.advance(self._states, np.array([action]), self.np_random)
         self._states, self._steps = outcome.states, self._steps + 1
         terminated = bool(outcome.terminated[0])

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces, wrappers
+from gymnasium import spaces
 
 from opelab.data import Trajectories
 from opelab.data.arrays import frozen
@@ -12,11 +12,8 @@ from opelab.data.validation import check_distributions
 from opelab.envs import rollouts
 from opelab.envs.batched import BatchedEnv, Dynamics
 from opelab.envs.finite import FiniteModel
-from opelab.envs.vectorised import MakeEnv, VectorisedDynamics
+from opelab.envs.vectorised import MakeEnv, VectorisedDynamics, without_checks
 from opelab.policies import Policy
-
-# Wrappers that leave an environment's rules as they are.
-_HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
 
 class Truth(NamedTuple):
@@ -60,8 +57,8 @@ class Simulator:
             ) from error
         if probs.shape != (len(states), self.n_actions):
             raise ValueError(
-                f"the {name} policy gives shape {probs.shape} for {len(states)} states, but the "
-                f"environment has {self.n_actions} actions"
+                f"the environment has {self.n_actions} actions, but the {name} policy gives "
+                f"probabilities of shape {probs.shape[1:]} for a state"
             )
         check_distributions(frozen(probs), f"{name} policy")
 
@@ -69,29 +66,28 @@ class Simulator:
         rng = np.random.default_rng([seed, 0])
         return rollouts.log_episodes(self.dynamics, behavior, target, n_episodes, self.horizon, rng)
 
-    def truth(self, policy: Policy, gamma: float) -> Truth:
+    def truth(self, policy: Policy, gamma: float, max_episodes: int = 10_000) -> Truth:
         """Exact where the model is known. Otherwise the mean of rollouts, until its standard
-        error is a thousandth of the value or the budget of steps is spent."""
+        error is a thousandth of the value or `max_episodes` have run."""
         dynamics = self.dynamics
         if isinstance(dynamics, FiniteModel):
             probs = policy(dynamics.observe(np.arange(len(dynamics.start_probs))))
             probs = probs / probs.sum(axis=1, keepdims=True)
             return Truth(dynamics.value(probs, gamma, self.horizon))
         rng = np.random.default_rng([0, 1])
-        totals = np.empty(0)
+        even, totals = dynamics.even_starts, np.empty(0)
         while True:
-            starts = dynamics.start(1000, rng)
+            size = min(max_episodes - len(totals), 1000)
+            starts = dynamics.start(size, rng) if even is None else even.repeat(size, axis=0)
             batch = rollouts.returns(dynamics, policy, starts, gamma, self.horizon, rng)
-            totals = np.append(totals, batch)
-            truth = Truth(float(totals.mean()), float(totals.std(ddof=1) / np.sqrt(len(totals))))
-            spent = len(totals) * self.horizon >= 2_000_000
-            if spent or truth.standard_error <= 1e-3 * abs(truth.value):
-                return truth
+            totals = np.append(totals, batch.reshape(-1, size).mean(axis=0))
+            value, error = totals.mean(), (totals - totals[0]).std(ddof=1) / np.sqrt(len(totals))
+            if len(totals) >= max_episodes or error < 1e-3 * abs(value):
+                return Truth(float(value), float(error))
 
 
 def known_dynamics(env: gymnasium.Env[Any, Any]) -> Dynamics | None:
-    while isinstance(env, _HARMLESS):
-        env = env.env
+    env = without_checks(env)
     if isinstance(env, BatchedEnv):
         return env.dynamics
     table, start_probs = getattr(env, "P", None), getattr(env, "initial_state_distrib", None)

@@ -1,10 +1,12 @@
 """What an estimator is, and what it returns."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from opelab.data.arrays import Array, Floats
+from opelab.function_classes.fitted import Term
 
 if TYPE_CHECKING:
     from opelab.estimators.problem import Problem
@@ -31,12 +33,14 @@ class Estimate:
 class QFunction:
     """The target's action values at the logged rows.
 
-    `values` is (cells, actions), a row for each of `problem.cells`, or (rows, actions).
+    `values` is (cells, actions), a row for each of `problem.cells`, or (rows, actions). The
+    sum of `terms`, where there are any, is Q at step 0 for any observation.
     """
 
     values: Floats
     by_row: bool = False
-    learned: dict[str, Array] = field(default_factory=dict, repr=False)
+    terms: Sequence[Term] = ()
+    status: str = OK
     curves: dict[str, Floats] = field(default_factory=dict, repr=False)
 
 
@@ -58,6 +62,7 @@ class DirectMethod(Estimator):
         q = problem.q_function(self)
         return Estimate(
             float(problem.start_values(q).mean()),
+            q.status,
             diagnostics=problem.coverage,
             learned=problem.describe(q),
             curves=q.curves,

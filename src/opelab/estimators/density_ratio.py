@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from opelab.data.arrays import Floats, Ints, factorize, log, offsets_of
+from opelab.data.arrays import Floats, Ints, divide, factorize, log, offsets_of
 from opelab.data.cells import Block
-from opelab.estimators.base import Estimate, NoEstimate
+from opelab.estimators.base import Estimate
 from opelab.estimators.importance import WeightedEstimator
-from opelab.estimators.kernels import identity_root
+from opelab.estimators.kernels import kernel_root
 from opelab.estimators.problem import Problem
 from opelab.estimators.weights import RowWeights, StepWeights
 from opelab.function_classes.losses import Moments
+
+MAX_BATCH_SIZE = 16_384
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,8 @@ class IH(WeightedEstimator):
     """The mean reward per step under weights gamma^t w_t(s) rho, times the sum of gamma^t.
 
     w >= 0 minimises the kernel norm of the balance residuals: 1 - w_0(s) at a start, and
-    w_t(s) rho - w_t+1(s') at a move. Blocks of steps are solved first to last. `stationary`
-    makes all steps one block, as Liu et al. do, which is biased if the horizon cuts episodes.
+    w_t(s) rho - w_t+1(s') at a move. Steps are solved first to last. `stationary` has one
+    w for all steps, as Liu et al. do, which is biased if the horizon cuts episodes.
     `batch_size` is the side of the kernel matrix.
     """
 
@@ -30,8 +32,8 @@ class IH(WeightedEstimator):
 
     def __post_init__(self) -> None:
         size = self.batch_size
-        if size is not None and not (isinstance(size, int) and size >= 1):
-            raise ValueError(f"batch_size must be a positive whole number or null, not {size}")
+        if size is not None and not (isinstance(size, int) and 1 <= size <= MAX_BATCH_SIZE):
+            raise ValueError(f"batch_size must be null, or from 1 to {MAX_BATCH_SIZE}, not {size}")
 
     def log_ratios(self, problem: Problem) -> Floats:
         """(cells,) log w."""
@@ -47,7 +49,8 @@ class IH(WeightedEstimator):
         data = problem.data
         log_mass = weights.log_total + log(problem.discounts)[:, None]
         mass = np.exp(log_mass - log_mass.max(axis=0))
-        rewards = (mass * weights.mean_by_step(data.rewards, normalise=True)).sum(axis=0)
+        sums = weights.samples.step_sums(weights.rows.scaled, data.rewards)
+        rewards = (mass * weights.factors(normalise=True) * sums).sum(axis=0)
         # Absorbing steps count, those after the longest episode too.
         absorbed = mass[-1] * problem.gamma * problem.duration(data.horizon - data.longest)
         return problem.duration(data.horizon) * rewards / (mass.sum(axis=0) + absorbed)
@@ -60,26 +63,41 @@ class IH(WeightedEstimator):
 
     def _solve(self, problem: Problem) -> Floats:
         data, cells, function = problem.data, problem.cells, problem.approximator()
-        rng = problem.rng("ih")
-        rows_by_step = _rows_by_step(problem)
-        step_starts = offsets_of(data.running[:-1])
-        log_ratios = np.full(len(cells), -np.inf)
-        for block in cells.blocks(data.n_rows if self.stationary else function.block_rows):
+        log_ratios, rows_by_step = np.full(len(cells), -np.inf), _rows_by_step(problem)
+        step_starts, rng = offsets_of(data.running[:-1]), problem.rng("ih")
+
+        def loss_in(block: Block) -> tuple[Moments, Ints, Ints, float]:
+            """On w - 1, in units of the mean inflow."""
             rows = rows_by_step[step_starts[block.first] : step_starts[block.stop]]
-            if self.batch_size is not None:
-                rows = rng.permutation(rows)
+            rows, root = kernel_root(problem, rows, self.batch_size, rng)
             states, unknown = factorize(cells.state[block.cells])
             balance, inflow, log_unit = _balance(problem, block, rows, unknown, log_ratios)
+            matrix = (root @ balance).tocsr()
+            return (
+                Moments(matrix, root @ inflow - matrix.sum(axis=1), -1.0),
+                states,
+                unknown,
+                log_unit,
+            )
+
+        mean_rho = cells.sum_by_action(data.ratios).sum(axis=1) / cells.counts
+        whole = cells.blocks(data.n_rows)
+        if function.learns_features:
+            function.learn(*loss_in(*whole)[:2])
+        for block in whole if self.stationary else cells.blocks(1):
+            loss, states, unknown, log_unit = loss_in(block)
             if log_unit == -np.inf:
                 break
-            root = identity_root(cells.state[cells.of_row[rows]], self.batch_size)
-            # The function is a correction to w = 1, in units of the mean inflow.
-            matrix = (root @ balance).tocsr()
-            loss = Moments(matrix, root @ inflow - matrix.sum(axis=1), floor=-1.0)
-            ratios = 1 + function.minimise(loss, states)[:, 0]
-            if not np.isfinite(ratios).all():
-                raise NoEstimate("diverged: the density ratio is not finite")
-            log_ratios[block.cells] = log(ratios)[unknown] + log_unit
+            ratios = 1 + function.minimise(loss, states)[unknown, 0]
+            ratios[ratios < 1e-11] = 0  # rounding must not pass for weight
+            if function.has_limited_capacity and not self.stationary:
+                # The floor at zero and the noise in rho change the total weight, and over many
+                # steps that compounds. The true ratio conserves it.
+                ratios = divide(
+                    ratios,
+                    np.average(ratios * mean_rho[block.cells], weights=cells.counts[block.cells]),
+                )
+            log_ratios[block.cells] = log(ratios) + log_unit
         return log_ratios
 
 
@@ -105,8 +123,8 @@ def _balance(
     if block.first > 0:
         before = rows[entering] - 1
         log_inflow = log_ratios[cell_of_row[before]] + log(data.ratios[before])
-    inflow, peak = np.zeros(len(rows)), log_inflow.max()
-    if peak > -np.inf:
+    inflow, peak = np.zeros(len(rows)), log_inflow.max(initial=-np.inf if block.first else 0)
+    if len(entering) and peak > -np.inf:
         inflow[entering] = np.exp(log_inflow - peak)
         mean = inflow[entering].mean()
         inflow, peak = inflow / mean, peak + np.log(mean)

@@ -31,7 +31,7 @@ class Residuals:
             problem.gamma,
         )
         self.ahead = values
-        self._discounts, self._censored = problem.discounts, bool(data.censored.any())
+        self._gamma, self._censored = problem.gamma, bool(data.censored.any())
 
     @staticmethod
     def of(problem: Problem, method: DirectMethod) -> "Residuals":
@@ -39,16 +39,17 @@ class Residuals:
 
     def partial_estimates(self, weights: StepWeights, *, normalise: bool) -> Floats:
         """(steps + 1, samples). Row j + 1 corrects Q with steps 0 to j; row 0 is Q alone."""
-        corrections = weights.mean_by_step(self.errors, normalise=normalise)
+        corrections = weights.discounted_means(self.errors, self._gamma, normalise=normalise)
         if self._censored:
             # A cut row has no V(s'): the rows that inherit its weight supply theirs.
-            corrections += weights.inherited * weights.mean_by_step(self.ahead, normalise=normalise)
-        corrections = np.where(weights.blind, 0.0, self._discounts[:, None] * corrections)
+            ahead = weights.discounted_means(self.ahead, self._gamma, normalise=normalise)
+            corrections += weights.inherited * ahead
+        corrections = np.where(weights.blind, 0.0, corrections)
         return np.vstack([weights.samples.mean(self.start_values), corrections]).cumsum(axis=0)
 
 
-def hybrid_status(weights: StepWeights) -> str:
-    failure = weights.failure()
+def hybrid_status(problem: Problem) -> str:
+    failure = problem.step_weights.failure(first_step_only=problem.gamma == 0)
     return OK if failure is None else f"rests on Q: {failure}"
 
 
@@ -70,7 +71,7 @@ class DoublyRobust(WeightedEstimator):
         weights = problem.step_weights
         value = float(self.values(problem, weights)[0])
         learned = problem.describe(problem.q_function(self.q))
-        return Estimate(value, hybrid_status(weights), learned=learned)
+        return Estimate(value, hybrid_status(problem), problem.coverage, learned)
 
 
 @compiled

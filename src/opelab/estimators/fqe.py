@@ -7,9 +7,11 @@ import numpy as np
 from opelab.data.arrays import Floats
 from opelab.data.target import expectation
 from opelab.estimators.base import DirectMethod, NoEstimate, QFunction
+from opelab.estimators.occupancy import emphasis
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import Transitions
 from opelab.function_classes import Approximator
+from opelab.function_classes.losses import Squares
 
 
 @dataclass(frozen=True)
@@ -20,43 +22,52 @@ class FQE(DirectMethod):
     """
 
     def fit(self, problem: Problem) -> QFunction:
-        seen = Transitions.of(problem)
-        # Rewards are fitted apart, since a cut row has a reward and no transition.
-        rewards = problem.approximator().regression(seen.counts)(seen.rewards)
-        return backward_induction(problem, seen, rewards, problem.approximator())
+        return backward_induction(problem, Transitions.of(problem), problem.approximator())
 
 
-def backward_induction(
-    problem: Problem, model: Transitions, rewards: Floats, function: Approximator
-) -> QFunction:
-    """Q_k = rewards + gamma fit(successors V_k-1), until k is the horizon or Q stops moving.
+def backward_induction(problem: Problem, model: Transitions, function: Approximator) -> QFunction:
+    """Q_k = fit(rewards) + gamma fit(successors V_k-1), until k is the horizon or Q stops moving.
 
-    The logged states come first among the model's.
+    Rewards are fitted apart, since a cut row has a reward and no transition. The logged states
+    come first among the model's.
     """
-    cells, horizon = problem.cells, problem.data.horizon
-    if horizon > 1 and not model.weights.any():
-        raise NoEstimate("undefined: no row says what came next")
-    regress = function.regression(model.weights, n_fits=horizon - 1) if horizon > 1 else None
+    cells, n_steps = problem.cells, problem.data.horizon if problem.gamma else 1
+    reward_function = function.fresh()
+    rewards = reward_function.fit(Squares(model.counts, model.rewards))
+    if n_steps > 1:
+        if not model.weights.any():
+            raise NoEstimate("undefined: no row says what came next")
+        weights = emphasis(problem, model) if function.has_limited_capacity else model.weights
+        regress = function.iterated_regression(weights, n_fits=n_steps - 1)
     follows_step = not np.allclose(cells.policy, model.policy[cells.state], rtol=0, atol=1e-6)
     starts = cells.at(0)
     start_shares = cells.counts[starts] / problem.data.n_episodes
 
-    q_cells = np.empty(cells.policy.shape)
-    q, values, value_curve = rewards, np.zeros(len(rewards)), []
-    for step in reversed(range(horizon)):
-        if regress is not None and step < horizon - 1:
+    q_cells = rewards[cells.state]
+    q, values = rewards, np.zeros(len(rewards))
+    value_curve: list[float] = []
+    for step in reversed(range(n_steps)):
+        if value_curve:
             q = rewards + problem.gamma * regress((model.successors @ values).reshape(q.shape))
         here = cells.at(step)
         q_cells[here] = q[cells.state[here]]
         previous, values = values, expectation(model.policy, q)
         if follows_step:
             values[cells.state[here]] = expectation(cells.policy[here], q_cells[here])
-        value_curve.append(start_shares @ values[cells.state[starts]])
+        value_curve.append(float(start_shares @ values[cells.state[starts]]))
         settled = np.abs(values - previous).max() <= function.tolerance * np.abs(values).max()
         if settled and not follows_step:
             earlier = cells.at(0, step)
             q_cells[earlier] = q[cells.state[earlier]]
             break
-    return QFunction(
-        q_cells, learned=function.parameters(), curves={"value": np.array(value_curve)}
-    )
+
+    _refuse_if_held(function.overshoot * problem.duration(n_steps), values)
+    terms = reward_function.terms + [term.affine(problem.gamma) for term in function.terms]
+    curves = {"value": np.array(value_curve), "loss": np.array(function.losses)}
+    return QFunction(q_cells, terms=terms, curves=curves)
+
+
+def _refuse_if_held(total_overshoot: float, values: Floats) -> None:
+    """Each fit is held within the range of its targets. That must not be what keeps it finite."""
+    if total_overshoot > 0.5 * np.abs(values).max():
+        raise NoEstimate("diverged: only the bounds on the values hold the fit")

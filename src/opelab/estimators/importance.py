@@ -14,6 +14,8 @@ from opelab.estimators.weights import RowWeights, StepWeights
 class WeightedEstimator(Estimator):
     """A formula in weighted sums over episodes, which holds for any resample of them."""
 
+    stepwise = True  # whether a reward's weight leaves out the steps after it
+
     def weights(self, problem: Problem) -> StepWeights:
         return problem.step_weights
 
@@ -23,7 +25,7 @@ class WeightedEstimator(Estimator):
 
     def estimate(self, problem: Problem) -> Estimate:
         weights = self.weights(problem)
-        if failure := weights.failure():
+        if failure := weights.failure(first_step_only=problem.gamma == 0 and self.stepwise):
             raise NoEstimate(f"undefined: {failure}")
         value = float(self.values(problem, weights)[0])
         return Estimate(value, learned={"episode_weights": weights.final_shares()})
@@ -41,8 +43,8 @@ class ImportanceSampling(WeightedEstimator):
 
     def values(self, problem: Problem, weights: StepWeights) -> Floats:
         if self.stepwise:
-            rewards = weights.mean_by_step(problem.data.rewards, normalise=self.normalise)
-            return problem.discounts @ rewards
+            rewards, gamma = problem.data.rewards, problem.gamma
+            return weights.discounted_means(rewards, gamma, normalise=self.normalise).sum(axis=0)
         return weights.mean_at_end(episode_returns(problem), normalise=self.normalise)
 
 
@@ -54,7 +56,7 @@ class Naive(WeightedEstimator):
         return StepWeights(problem.data, RowWeights.equal(problem.data), problem.whole_sample)
 
     def values(self, problem: Problem, weights: StepWeights) -> Floats:
-        return problem.discounts @ weights.mean_by_step(problem.data.rewards, normalise=True)
+        return ImportanceSampling(stepwise=True, normalise=True).values(problem, weights)
 
 
 def episode_returns(problem: Problem) -> Floats:

@@ -31,7 +31,7 @@ class MAGIC(Estimator):
     n_resamples: int = 200
 
     def __post_init__(self) -> None:
-        if isinstance(self.J, int):
+        if isinstance(self.J, int | np.integer):
             valid = self.J >= 0
         else:
             steps = [] if isinstance(self.J, str | float) else [float(j) for j in self.J]
@@ -42,7 +42,7 @@ class MAGIC(Estimator):
             raise ValueError("confidence must be between 0 and 1, and n_resamples at least 2")
 
     def switch_steps(self, horizon: int) -> Floats:
-        if not isinstance(self.J, int):
+        if not isinstance(self.J, int | np.integer):
             return np.array([float(j) for j in self.J])
         count = min(self.J, horizon)
         return np.concatenate([[-1], np.arange(count) * horizon // max(count, 1), [np.inf]])
@@ -70,7 +70,9 @@ class MAGIC(Estimator):
             "covariance": covariance[np.ix_(place, place)],
             **problem.describe(problem.q_function(self.q)),
         }
-        return Estimate(float(blend @ partial[place]), hybrid_status(weights), learned=learned)
+        return Estimate(
+            float(blend @ partial[place]), hybrid_status(problem), problem.coverage, learned
+        )
 
     def _wdr_interval(self, problem: Problem, residuals: Residuals) -> Floats:
         def resample() -> StepWeights:
@@ -85,11 +87,11 @@ class MAGIC(Estimator):
 def _covariance(problem: Problem, residuals: Residuals, n_corrected: Ints) -> Floats:
     """Of the partial estimates: n times the sample covariance of the episodes' shares."""
     data, weights = problem.data, problem.step_weights
-    factors = np.where(weights.blind, 0.0, weights.factors(normalise=True))[:, 0]
+    factors = np.where(weights.blind, 0.0, weights.factors(problem.gamma, normalise=True))[:, 0]
     shares = _shares(
         data.offsets,
         weights.rows.scaled,
-        factors * problem.discounts,
+        factors,
         residuals.errors,
         residuals.ahead,
         weights.inherited[:, 0].copy(),

@@ -6,6 +6,7 @@ import numpy as np
 
 from opelab.data import MissingData
 from opelab.data.arrays import Array, Floats, Ints, compiled, sum_by
+from opelab.data.target import expectation
 from opelab.estimators.base import DirectMethod, QFunction
 from opelab.estimators.problem import Problem
 from opelab.estimators.reg import Reg, corrected_returns, step_factors
@@ -16,12 +17,17 @@ from opelab.function_classes.losses import Quadratic
 class MRDR(DirectMethod):
     """The Q that minimises DR's variance: sum gamma^2t rho_0:t-1^2 rho_t q' Omega q.
 
-    Here q = pi * Q - R_t e_a, and Omega = diag(1 / b) - 1 1'. Q is Reg's plus a correction
-    that all steps share: one for each step would fit single rows, and bias DR. The loss is flat
-    along b / pi, so the correction has a ridge, `ridge` times each state's own curvature.
+    Here q = pi * Q - R_t e_a, and Omega = diag(1 / b) - 1 1'. With `centre`, Q and R_t are
+    measured from Reg's V: the expected loss has the same minimisers, and the fit's noise no
+    longer grows with the level of the rewards.
+
+    Q is Reg's plus a correction that all steps share: one for each step would fit single rows,
+    and bias DR. The loss is flat along b / pi, so the correction has a ridge, `ridge` times each
+    state's own curvature.
     """
 
     ridge: float = 1e-3
+    centre: bool = True
 
     def __post_init__(self) -> None:
         if not self.ridge >= 0:
@@ -30,8 +36,12 @@ class MRDR(DirectMethod):
     def fit(self, problem: Problem) -> QFunction:
         cells, function = problem.cells, problem.approximator()
         n_states, n_actions = problem.data.numbered_states()[0].size, problem.data.n_actions
-        by_cell, q = variance_loss(problem), problem.q_function(Reg()).values
-        slope = by_cell.slope - np.einsum("cab,cb->ca", by_cell.hessian, q)
+        reg = problem.q_function(Reg())
+        origin = expectation(cells.policy, reg.values) if self.centre else np.zeros(len(cells))
+        by_cell = variance_loss(problem, origin)
+        slope = by_cell.slope - np.einsum(
+            "cab,cb->ca", by_cell.hessian, reg.values - origin[:, None]
+        )
         hessian = sum_by(cells.state, by_cell.hessian, n_states)
         curvature = np.einsum("saa->s", hessian) / n_actions
         hessian += self.ridge * curvature[:, None, None] * np.eye(n_actions)
@@ -39,11 +49,12 @@ class MRDR(DirectMethod):
         loss, states = Quadratic(hessian, sum_by(cells.state, slope, n_states)), np.arange(n_states)
         function.learn(loss, states)
         correction = function.minimise(loss, states)
-        return QFunction(q + correction[cells.state], learned=function.parameters())
+        terms = [*reg.terms, *function.terms]
+        return QFunction(reg.values + correction[cells.state], terms=terms, status=reg.status)
 
 
-def variance_loss(problem: Problem) -> Quadratic:
-    """The loss, as a quadratic form in each cell's action values."""
+def variance_loss(problem: Problem, origin: Floats) -> Quadratic:
+    """The loss, as a quadratic form in each cell's action values less `origin` (cells,)."""
     data, cells = problem.data, problem.cells
     if data.behavior_dist is None:
         raise MissingData("it needs 'behavior_prob_<action>' for every action")
@@ -55,7 +66,7 @@ def variance_loss(problem: Problem) -> Quadratic:
         len(cells),
         before**2 * data.ratios,
         data.actions,
-        corrected_returns(problem),
+        corrected_returns(problem) - origin[cells.of_row],
         data.target_probs,
         data.behavior_dist,
     )

@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from opelab.data import Trajectories
+from opelab.data import StateSpace, Trajectories
 from opelab.data.arrays import Array, Floats, Ints, sum_by
 from opelab.data.cells import Cells
 from opelab.data.target import expectation
 from opelab.estimators.base import DirectMethod, Estimate, Estimator, NoEstimate, QFunction
 from opelab.estimators.weights import RowWeights, StepWeights
 from opelab.function_classes import Approximator, FunctionClass, Tabular
+from opelab.function_classes.fitted import as_arrays
 from opelab.inference import Samples
 
 Shared = TypeVar("Shared")
@@ -42,8 +43,10 @@ class Problem:
                 estimate = estimator.estimate(self)
         except NoEstimate as reason:
             return Estimate(None, str(reason))
+        if not isinstance(estimate, Estimate):
+            raise TypeError(f"{type(estimator).__name__}.estimate must return an Estimate")
         if estimate.value is not None and not math.isfinite(estimate.value):
-            return Estimate(None, "undefined: the sum overflows a float")
+            return Estimate(None, "undefined: the result is not a finite float")
         return estimate
 
     def shared(self, key: Any, build: Callable[[], Shared]) -> Shared:
@@ -77,9 +80,9 @@ class Problem:
             raise NoEstimate("diverged: the Q function is not finite")
         return q
 
-    def approximator(self) -> Approximator:
-        """A fresh function on the logged states."""
-        space, _ = self.data.numbered_states()
+    def approximator(self, space: StateSpace | None = None) -> Approximator:
+        """A fresh function, on the logged states unless others are given."""
+        space = space or self.data.numbered_states()[0]
         self.function_class.check(has_features=space.features is not None)
         return self.function_class.on(space, self.seed)
 
@@ -126,9 +129,9 @@ class Problem:
         """What was learned: the fit's own parameters and, for discrete states, the Q table."""
         space = self.data.space
         if q.by_row or space is None or space.features is not None:
-            return q.learned
+            return as_arrays(q.terms)
         states = space.observations(self.cells.state)
-        return {"step": self.cells.step, "state": states, "q": q.values, **q.learned}
+        return {"step": self.cells.step, "state": states, "q": q.values, **as_arrays(q.terms)}
 
     @cached_property
     def coverage(self) -> dict[str, float]:

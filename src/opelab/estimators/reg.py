@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from opelab.data.arrays import Bools, Floats, Ints, compiled, divide, sum_by
-from opelab.estimators.base import DirectMethod, NoEstimate, QFunction
+from opelab.estimators.base import OK, DirectMethod, NoEstimate, QFunction
 from opelab.estimators.problem import Problem
+from opelab.function_classes.losses import Squares
 
 
 @dataclass(frozen=True)
@@ -27,30 +28,36 @@ class Reg(DirectMethod):
             return sum_by(cells.step, by_cell.sum(axis=1), data.longest)
 
         unweighted = sum_by(data.steps, returns, data.longest) / data.running[:-1]
-        q = divide(by_step(sums), by_step(weights), unweighted)[cells.step, None]
+        step_means = divide(by_step(sums), by_step(weights), unweighted)
+        q = step_means[cells.step, None]
         targets = divide(sums, weights, q)
+        if not np.isfinite(targets).all():
+            raise NoEstimate("undefined: the corrected returns overflow a float")
         weights *= step_factors(problem)[cells.step, None]
 
         def by_state(by_cell: Floats) -> Floats:
             return sum_by(cells.state, by_cell, data.numbered_states()[0].size)
 
         pooled = divide(by_state(weights * (targets - q)), by_state(weights))
-        q = q + function.regression(by_state(weights))(pooled)[cells.state]
-        for _, _, block in cells.blocks(function.block_rows):
+        q = q + function.fit(Squares(by_state(weights), pooled))[cells.state]
+        terms = [term.affine(shift=step_means[0]) for term in function.terms]
+        for _, _, block in reversed(cells.blocks(function.block_rows(data.n_actions))):
             correct = function.correction(weights[block], cells.state[block])
             q[block] += correct(targets[block] - q[block])
-        return QFunction(q, learned=function.parameters())
+        failure = problem.step_weights.failure(first_step_only=problem.gamma == 0)
+        status = OK if failure is None else f"misses later rewards: {failure}"
+        return QFunction(q, terms=terms + function.terms, status=status)
 
 
 def step_factors(problem: Problem) -> Floats:
     """(steps,) from scaled row weights to gamma^t times the normalised weight."""
-    return problem.discounts * problem.step_weights.factors(normalise=True)[:, 0]
+    return problem.step_weights.factors(problem.gamma, normalise=True)[:, 0]
 
 
 def corrected_returns(problem: Problem) -> Floats:
     """(rows,) R_t = r_t + gamma rho_t+1 R_t+1: unbiased for the target's Q(s_t, a_t)."""
     data = problem.data
-    if data.censored[data.lengths == data.longest].any():
+    if problem.gamma > 0 and data.censored[data.lengths == data.longest].any():
         raise NoEstimate(
             f"undefined: no episode runs past step {data.longest - 1}, short of the horizon"
         )
@@ -80,7 +87,7 @@ def _corrected_returns(
     for step in range(len(running) - 2, -1, -1):
         n_going_on = running[step + 1]
         n_cut = censored[n_going_on : running[step]].sum()
-        mean = future[:n_going_on].mean() if n_cut else 0.0
+        mean = future[:n_going_on].mean() if n_cut and n_going_on else 0.0
         for episode in range(running[step]):
             ahead = future[episode]
             if episode >= n_going_on:

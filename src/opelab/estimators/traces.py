@@ -10,10 +10,16 @@ from opelab.data import Trajectories
 from opelab.data.arrays import Floats, Ints, compiled, divide
 from opelab.data.cells import Block
 from opelab.data.target import expectation
-from opelab.estimators.base import DirectMethod, QFunction
+from opelab.estimators.base import DirectMethod, NoEstimate, QFunction
 from opelab.estimators.fqe import FQE
+from opelab.estimators.occupancy import emphasis
 from opelab.estimators.problem import Problem
-from opelab.estimators.transitions import outcome_weights
+from opelab.estimators.transitions import Transitions, outcome_weights
+from opelab.function_classes.base import Regression
+from opelab.function_classes.losses import Squares
+
+MAX_PASSES = 60
+PULL = 0.5  # toward FQE, in a block of several steps
 
 
 @dataclass(frozen=True)
@@ -39,14 +45,23 @@ class TraceMethod(DirectMethod):
     def fit(self, problem: Problem) -> QFunction:
         cells, function = problem.cells, problem.approximator()
         returns = _TraceReturns(problem, self.lam * self.coefficients(problem.data))
-        pooled = problem.q_function(FQE()).values
-        q = pooled.copy()
-        for block in reversed(list(cells.blocks(function.block_rows))):
+        pooled = problem.q_function(FQE())
+        weights = returns.weights
+        if function.has_limited_capacity and problem.gamma and problem.data.horizon > 1:
+            seen = Transitions.of(problem)
+            weights = weights * divide(emphasis(problem, seen), seen.weights, 0.0)[cells.state]
+        function.learn(Squares(weights, pooled.values), cells.state)
+        q = pooled.values.copy()
+        for block in reversed(cells.blocks(function.block_rows(problem.data.n_actions))):
             here = block.cells
-            correct = function.correction(returns.weights[here], cells.state[here])
-            q[here] = pooled[here] + correct(returns.means(block, q[here]) - pooled[here])
+            correct = function.correction(weights[here], cells.state[here])
+            change, residuals = _fixed_point(block, pooled.values[here], returns, correct)
+            q[here] += change
             returns.finish(block, q[here])
-        return QFunction(q, learned=function.parameters())
+        if residuals:
+            _refuse_if_wild(problem, q, residuals[-1])
+        curves = {"loss": np.array(residuals)}
+        return QFunction(q, terms=[*pooled.terms, *function.terms], curves=curves)
 
 
 class Retrace(TraceMethod):
@@ -105,6 +120,54 @@ class _TraceReturns:
             self._tails,
             keep_tails,
         )
+
+
+def _fixed_point(
+    block: Block, prior: Floats, returns: _TraceReturns, correct: Regression
+) -> tuple[Floats, list[float]]:
+    """The change x to `prior` with x = correct(G(prior + x) - prior), and the solver's residuals.
+
+    Within a block of several steps x feeds back on itself, and with approximate features the
+    loop can have a gain near 1 or above. There the left side is (1 + PULL) x, which keeps the
+    equation well posed; it is affine, so GMRES solves it.
+    """
+
+    def update(change: Floats, scale: float = 1.0) -> Floats:
+        return correct(scale * (returns.means(block, prior + change.reshape(prior.shape)) - prior))
+
+    first = update(np.zeros(prior.shape))
+    if block.stop - block.first == 1 or np.abs(first).max() <= 1e-9 * np.abs(prior).max():
+        return first, []
+    from scipy.sparse.linalg import LinearOperator, gmres
+
+    unit = np.linalg.norm(first)
+    residuals: list[float] = []
+    system = LinearOperator(
+        (prior.size,) * 2,
+        lambda x: (1 + PULL) * x - (update(unit * x) - first).ravel() / unit,
+        dtype=float,
+    )
+    solution, _ = gmres(
+        system,
+        first.ravel() / unit,
+        rtol=1e-3,
+        restart=MAX_PASSES,
+        maxiter=1,
+        callback=residuals.append,
+        callback_type="pr_norm",
+    )
+    return update(unit * solution, 1 / (1 + PULL)), residuals
+
+
+def _refuse_if_wild(problem: Problem, q: Floats, residual: float) -> None:
+    rewards, duration = problem.data.rewards, problem.duration(problem.data.horizon)
+    reach = np.outer([rewards.min(), rewards.max()], [1, duration])
+    margin = np.ptp(reach) / 4
+    value = problem.start_values(QFunction(q)).mean()
+    if residual > 0.1:
+        raise NoEstimate("diverged: the trace equations have no stable solution")
+    if not reach.min() - margin <= value <= reach.max() + margin:
+        raise NoEstimate("diverged: the value is far outside what the logged rewards allow")
 
 
 @compiled

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from opelab.data import Trajectories
+from opelab.data import StateSpace, Trajectories
 from opelab.data.arrays import Bools, Floats, divide, sum_by
 from opelab.data.trajectories import UNKNOWN
 from opelab.estimators.problem import Problem
@@ -15,6 +15,7 @@ from opelab.estimators.problem import Problem
 class Transitions:
     """What followed each (state, action). Dense arrays are (states, actions)."""
 
+    space: StateSpace
     counts: Floats  # rows, which all give a reward
     rewards: Floats  # their mean
     weights: Floats  # rows whose outcome is known
@@ -36,8 +37,7 @@ def outcome_weights(data: Trajectories, blind: Bools) -> Floats:
     survivors = data.running[:-1] - sum_by(last_steps, data.terminated, data.longest)
     kept = 1 - divide(sum_by(last_steps, blind, data.longest), survivors)
     weights = np.ones(data.n_rows)
-    # The floor keeps a pair that only ever terminated from counting as unseen.
-    weights[data.last_rows] = np.where(data.terminated, np.maximum(kept, 1e-9)[last_steps], ~blind)
+    weights[data.last_rows] = np.where(data.terminated, kept[last_steps], ~blind)
     return weights
 
 
@@ -55,13 +55,20 @@ def _pool(problem: Problem) -> Transitions:
 
     pairs = states * data.n_actions + data.actions
     counts = sum_by(pairs, None, n_pairs)
-    weights = sum_by(pairs, outcome_weights(data, (finals == UNKNOWN) & ~data.terminated), n_pairs)
+    row_weights = outcome_weights(data, (finals == UNKNOWN) & ~data.terminated)
+    if np.array_equal(data.terminated, data.lengths == data.horizon) and data.terminated.any():
+        row_weights[data.last_rows[data.terminated]] = 0  # these flags only mark the time limit
+    weights = sum_by(pairs, row_weights, n_pairs)
+    if space.features is None:  # a pair that always terminated is known, however it was thinned
+        endings = sum_by(pairs[data.last_rows], data.terminated, n_pairs)
+        weights = np.where((weights == 0) & (endings == counts), counts, weights)
     moved = next_states != UNKNOWN
     moves = sparse.csr_array(
         (np.ones(moved.sum()), (pairs[moved], next_states[moved])), shape=(n_pairs, space.size)
     )
     moves.data /= np.repeat(weights, np.diff(moves.indptr))
     return Transitions(
+        space=space,
         counts=counts.reshape(shape),
         rewards=divide(sum_by(pairs, data.rewards, n_pairs), counts).reshape(shape),
         weights=weights.reshape(shape),

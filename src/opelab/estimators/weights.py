@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Floats, Ints, compiled, divide, frozen, log
+from opelab.data.arrays import Bools, Floats, Ints, compiled, divide, frozen, log
 from opelab.inference import Samples
 
 
@@ -61,15 +61,18 @@ class StepWeights:
         self.log_total = self._log_unit + log(self.running)
         self.log_total[1:] = np.logaddexp(self.log_total[1:], log_finished[:-1])
 
-    def factors(self, *, normalise: bool) -> Floats:
-        """With `normalise`, each step's weights sum to 1; otherwise their mean estimates 1."""
+    def factors(self, gamma: float = 1.0, *, normalise: bool) -> Floats:
+        """With `normalise` each step's weights sum to gamma ** t; without, they do on average."""
+        log_discounts = np.zeros((len(self.running), 1))
+        log_discounts[1:, 0] = np.arange(1, len(self.running)) * log(np.asarray(gamma))
         divisor = self.log_total if normalise else np.log(self.samples.n_episodes)
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.where(self.running > 0, np.exp(self._log_unit - divisor), 0.0)
+            return np.where(self.running > 0, np.exp(self._log_unit - divisor + log_discounts), 0.0)
 
-    def mean_by_step(self, values: Floats, *, normalise: bool) -> Floats:
-        """(steps, samples) the weighted mean of `values` (rows,); finished episodes give 0."""
-        return self.factors(normalise=normalise) * self.samples.step_sums(self.rows.scaled, values)
+    def discounted_means(self, values: Floats, gamma: float, *, normalise: bool) -> Floats:
+        """(steps, samples) gamma ** t times the mean of `values` (rows,), 0 once episodes end."""
+        sums = self.samples.step_sums(self.rows.scaled, values)
+        return np.where(sums == 0, 0.0, self.factors(gamma, normalise=normalise) * sums)
 
     def mean_at_end(self, values: Floats, *, normalise: bool) -> Floats:
         """(samples,) the mean of `values` (episodes,) under the episodes' final weights."""
@@ -91,13 +94,13 @@ class StepWeights:
             return np.where(self._has_finishers, np.exp(self._log_unit - divisor), 0.0)
 
     @property
-    def blind(self) -> np.ndarray:
+    def blind(self) -> Bools:
         """(steps, samples) where the weights no longer say anything about the target."""
         return self.orphaned | np.isneginf(self.log_total)
 
-    def failure(self) -> str | None:
+    def failure(self, *, first_step_only: bool = False) -> str | None:
         """Where and why the weights give out in the first sample, if they do."""
-        if not self.blind[-1, 0]:
+        if not (np.isneginf(self.log_total[0, 0]) if first_step_only else self.blind[-1, 0]):
             return None
         step = int(self.blind[:, 0].argmax())
         if self.orphaned[step, 0]:

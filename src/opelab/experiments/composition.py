@@ -92,7 +92,12 @@ class Loader(ConfigLoaderImpl):
 
     def _is_choice(self, override: Override) -> bool:
         is_group = self.repository.group_exists(override.key_or_group)
-        return is_group and not isinstance(override.value(), dict)
+        value = override.value()
+        if is_group and not override.is_delete() and isinstance(value, int | float | None):
+            raise SettingsError(
+                f"{override.input_line}: {override.key_or_group} takes a config's name"
+            )
+        return is_group and not isinstance(value, dict)
 
     def _direct_method(self, sweep: DictConfig, name: str) -> Any:
         def load() -> Any:

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
@@ -13,15 +14,26 @@ SQLITE = "sqlite:///"
 
 def tracking_uri() -> str:
     """MLflow's own default, so that a bare `mlflow ui` finds the runs."""
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{Path('mlflow.db').resolve()}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
 
 
 def connect(uri: str) -> Any:
     from mlflow import MlflowClient
 
     if uri.startswith(SQLITE):
-        _create_if_missing(Path(uri.removeprefix(SQLITE)).resolve())
+        _create_if_missing(sqlite_path(uri))
     return MlflowClient(uri)
+
+
+def checkpoint(uri: str) -> None:
+    """Move SQLite's log into the database, so that a copy of mlflow.db alone is whole."""
+    if uri.startswith(SQLITE):
+        with closing(sqlite3.connect(sqlite_path(uri))) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def sqlite_path(uri: str) -> Path:
+    return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0]))
 
 
 def experiment_id(client: Any, name: str) -> str:
@@ -31,7 +43,7 @@ def experiment_id(client: Any, name: str) -> str:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         try:
-            return client.create_experiment(name)
+            return client.create_experiment(name, _artifact_location(client))
         except MlflowException:
             if (experiment := client.get_experiment_by_name(name)) is None:
                 raise
@@ -46,6 +58,15 @@ def experiment_id(client: Any, name: str) -> str:
     return experiment.experiment_id
 
 
+def _artifact_root() -> str:
+    """As a URI, which escapes whatever the folder's name holds."""
+    return Path("mlruns").resolve().as_uri()
+
+
+def _artifact_location(client: Any) -> str | None:
+    return None if client.tracking_uri.startswith("http") else _artifact_root()
+
+
 def _create_if_missing(path: Path) -> None:
     """MLflow's migrations cannot be interrupted or run twice at once, so they run on a draft."""
     if path.exists():
@@ -53,15 +74,17 @@ def _create_if_missing(path: Path) -> None:
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f"{path.name}.lock")):
+    lock = path.with_name(f"{path.name}.lock")
+    with FileLock(lock):
         if path.exists():
             return
         for leftover in path.parent.glob(f"{path.name}.draft*"):
             leftover.unlink()
         draft = path.with_name(f"{path.name}.draft{os.getpid()}")
-        SqlAlchemyStore(f"{SQLITE}{draft}", str(Path("mlruns").resolve())).engine.dispose()
+        SqlAlchemyStore(SQLITE + quote(str(draft)), _artifact_root()).engine.dispose()
         with closing(sqlite3.connect(draft)) as connection:
             connection.execute("PRAGMA journal_mode=WAL")
         with suppress(FileExistsError):
             os.link(draft, path)
         draft.unlink()
+    lock.unlink(missing_ok=True)

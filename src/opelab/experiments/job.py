@@ -117,8 +117,10 @@ class Job:
 
     def _add_truth(self) -> None:
         world, gamma = build_world(self._config), self._config["gamma"]
+        budget = self._config["truth_episodes"]
         truth = self._store.get(
-            self._key("gamma"), lambda: world.simulator.truth(world.target, gamma)._asdict()
+            self._key("gamma", "truth_episodes"),
+            lambda: world.simulator.truth(world.target, gamma, budget)._asdict(),
         )
         value, error = float(truth["value"]), float(truth["standard_error"])
         for name, cell in self._cells.items():
@@ -128,12 +130,13 @@ class Job:
 def _overlap(problem: Problem) -> dict[str, float]:
     """The effective sample size, and the paper's M = (max pi / b) ** horizon."""
     data = problem.data
-    ratios = data.ratios
+    ratios, overlap = data.ratios, {"ess": problem.step_weights.effective_sample_size()}
     if data.behavior_dist is not None:
         ratios = divide(data.target_probs, data.behavior_dist)
+        if unsupported := float((data.target_probs * (data.behavior_dist == 0)).sum()):
+            return overlap | {"unsupported_mass": unsupported / data.n_rows}  # M is infinite
     log10 = data.horizon * math.log10(max(ratios.max(), 1.0))
-    overlap = {"ess": problem.step_weights.effective_sample_size(), "log10_mismatch": log10}
-    return overlap | ({"mismatch": 10**log10} if log10 < 300 else {})
+    return overlap | {"log10_mismatch": log10} | ({"mismatch": 10**log10} if log10 < 300 else {})
 
 
 def _thin(curve: Floats) -> list[tuple[int, float]]:

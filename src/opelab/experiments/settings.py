@@ -10,7 +10,7 @@ Config = dict[str, Any]
 
 GROUPS = ("env", "policy_pair", "function_class", "estimator")
 SCALARS = ("gamma", "lambda", "n_episodes", "n_seeds", "seed")
-_KEYS = (*GROUPS, *SCALARS, "mlflow", "names", "direct_methods")
+_KEYS = (*GROUPS, *SCALARS, "truth_episodes", "device", "mlflow", "names", "direct_methods")
 
 MAX_STEPS = 10**9  # episodes times horizon, for one seed
 MAX_SEEDS = 10**6
@@ -48,6 +48,7 @@ def check_values(config: Config) -> None:
         if type(config[key]) not in (int, float) or not 0 <= config[key] <= 1:
             raise SettingsError(f"{key} must be a number from 0 to 1, not {config[key]}")
     _check_count("n_episodes", config["n_episodes"], 1, MAX_STEPS)
+    _check_count("truth_episodes", config["truth_episodes"], 2, MAX_STEPS)
     _check_count("n_seeds", config["n_seeds"], 1, MAX_SEEDS)
     _check_count("seed", config["seed"], 0, 2**32)
     _check_count("mlflow.artifact_seeds", config["mlflow"]["artifact_seeds"], 0, MAX_SEEDS)
@@ -67,6 +68,8 @@ def flatten(config: Mapping[str, Any], prefix: str) -> Config:
     """Nested settings under dotted keys. A nested class is given by its own name."""
     flat = {}
     for key, value in config.items():
+        if key == "env":
+            continue  # a policy's own reference to the job's environment
         if isinstance(value, Mapping):
             if "_target_" in value:
                 flat[f"{prefix}.{key}"] = value["_target_"].rpartition(".")[2]

@@ -1,7 +1,7 @@
 """Work that the jobs of one sweep do once between them: Q functions, true values, slow logs."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from opelab.data import StateSpace, Trajectories
-from opelab.data.arrays import Array
+from opelab.data.arrays import prefixed, section
 from opelab.estimators import DirectMethod, Estimate, Estimator, NoEstimate, Problem, QFunction
 from opelab.experiments.files import atomic
 from opelab.function_classes import FunctionClass
+from opelab.function_classes.fitted import as_arrays, terms_of
 from opelab.policies import Policy
 
 Arrays = dict[str, Any]
@@ -50,12 +51,12 @@ class Store:
     def trajectories(
         self, key: object, compute: Callable[[], Trajectories], target: Policy
     ) -> Trajectories:
-        def as_arrays() -> Arrays:
+        def logged() -> Arrays:
             data = compute()
-            return _arrays_of(data) | _prefixed("space", _arrays_of(data.space))
+            return _arrays_of(data) | prefixed("space", _arrays_of(data.space))
 
-        arrays = self.get(key, as_arrays)
-        space = _section("space", arrays)
+        arrays = self.get(key, logged)
+        space = section("space", arrays)
         own = {name: value for name, value in arrays.items() if "/" not in name}
         own["horizon"], space["size"] = int(own["horizon"]), int(space["size"])
         return Trajectories(**own, space=StateSpace(**space), target_policy=target)
@@ -107,17 +108,24 @@ class SharedProblem(Problem):
             except NoEstimate as reason:
                 return {"refusal": str(reason), "seconds": self._clock() - start}
             return {
-                **{"values": q.values, "by_row": q.by_row, "seconds": self._clock() - start},
-                **_prefixed("learned", q.learned),
-                **_prefixed("curves", q.curves),
+                **{
+                    "values": q.values,
+                    "by_row": q.by_row,
+                    "status": q.status,
+                    "seconds": self._clock() - start,
+                },
+                **as_arrays(q.terms),
+                **prefixed("curves", q.curves),
             }
 
         arrays = self._store.get((self._key, self.seed, name), compute, wait=self._wait)
         self._fit_seconds[name] = float(arrays["seconds"])
         if "refusal" in arrays:
             raise NoEstimate(str(arrays["refusal"]))
-        learned, curves = _section("learned", arrays), _section("curves", arrays)
-        return QFunction(arrays["values"], bool(arrays["by_row"]), learned, curves)
+        terms, curves = terms_of(arrays), section("curves", arrays)
+        return QFunction(
+            arrays["values"], bool(arrays["by_row"]), terms, str(arrays["status"]), curves
+        )
 
 
 def _identify(method: DirectMethod) -> str:
@@ -128,12 +136,3 @@ def _identify(method: DirectMethod) -> str:
 def _arrays_of(record: Any) -> Arrays:
     values = {field.name: getattr(record, field.name) for field in fields(record)}
     return {name: value for name, value in values.items() if isinstance(value, np.ndarray | int)}
-
-
-def _prefixed(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
-    return {f"{prefix}/{name}": value for name, value in arrays.items()}
-
-
-def _section(prefix: str, arrays: Arrays) -> Arrays:
-    start = f"{prefix}/"
-    return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}

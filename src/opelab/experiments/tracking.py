@@ -7,7 +7,7 @@ from typing import Any
 import mlflow.store.tracking.sqlalchemy_store  # noqa: F401 (slow, so load it ahead of need)
 from mlflow.entities import Metric, Param
 
-from opelab.experiments.database import connect, experiment_id, tracking_uri
+from opelab.experiments.database import checkpoint, connect, experiment_id, tracking_uri
 from opelab.experiments.folder import FORMAT, SweepFolder, read_cells, read_job
 from opelab.report.cells import Cell
 
@@ -33,6 +33,9 @@ class Tracker:
             }
             run = self._client.create_run(experiment, tags=tags, run_name=cell.name)
             self._fill(run.info.run_id, cell, folder / cell.name)
+
+    def finish(self) -> None:
+        checkpoint(tracking_uri())
 
     def _fill(self, run_id: str, cell: Cell, learned: Path) -> None:
         now = int(time.time() * 1000)

@@ -3,9 +3,8 @@
 import os
 import socket
 import sys
-from pathlib import Path
 
-from opelab.experiments.database import SQLITE, connect, tracking_uri
+from opelab.experiments.database import SQLITE, connect, sqlite_path, tracking_uri
 
 RUNS_BY_MSE = (
     "/#/experiments/{}/runs?workflowType=machine_learning"
@@ -16,7 +15,7 @@ RUNS_BY_MSE = (
 def serve(port: int, experiment_name: str) -> int:
     uri = tracking_uri()
     experiment = None
-    if not uri.startswith(SQLITE) or Path(uri.removeprefix(SQLITE)).exists():
+    if not uri.startswith(SQLITE) or sqlite_path(uri).exists():
         experiment = connect(uri).get_experiment_by_name(experiment_name)
     if experiment is None:
         return _refuse(f"no runs of the experiment '{experiment_name}' here; `opelab run` first")

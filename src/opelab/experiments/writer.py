@@ -71,6 +71,7 @@ def _serve() -> None:
             for job in lines:
                 tracker.log(job)
                 print(job, file=replies, flush=True)
+            tracker.finish()
     except Exception as error:
         with suppress(BrokenPipeError):
             print(FAILURE, *str(error).split(), file=replies, flush=True)

@@ -1,6 +1,9 @@
 """Maps from states to vectors, each able to minimise the losses that estimators hand it."""
 
 from opelab.function_classes.base import Approximator, FunctionClass
+from opelab.function_classes.fitted import load_function
+from opelab.function_classes.linear import Linear
+from opelab.function_classes.neural import Neural
 from opelab.function_classes.tabular import Tabular
 
-__all__ = ["Approximator", "FunctionClass", "Tabular"]
+__all__ = ["Approximator", "FunctionClass", "Linear", "Neural", "Tabular", "load_function"]

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import numpy as np
 from scipy import sparse
 
 from opelab.data import StateSpace
-from opelab.data.arrays import Array, Floats, Ints
-from opelab.function_classes.losses import CrossEntropy, Loss, Moments, Quadratic
+from opelab.data.arrays import Floats, Ints
+from opelab.function_classes.fitted import Term
+from opelab.function_classes.losses import CrossEntropy, Loss, Moments, Quadratic, Squares
 
 # From targets (inputs, outputs) to fitted outputs. The weights are fixed, so that iterative
 # methods pay for a factorisation once.
@@ -21,14 +23,37 @@ class Approximator(ABC):
     *correction* is added to some other fit, and so backs off to zero.
     """
 
-    # Steps are fitted together until they have this many rows between them.
-    block_rows: int = 1
     # An iteration has converged when it moves values by less than this share of their size.
     tolerance: float = 1e-13
+    # Whether a better fit in one place costs a worse one elsewhere.
+    has_limited_capacity: bool = False
+    learns_features: bool = False
+
+    def __init__(self) -> None:
+        self.terms: list[Term] = []  # the last fit, if it can be evaluated off these states
+        self.losses: list[float] = []  # each regression's weighted mean squared error
+        self.overshoot = 0.0  # how far, on average, the last one was pulled back into range
+
+    def block_rows(self, n_outputs: int) -> int:
+        """Steps are fitted together until they have this many rows between them."""
+        return 1
 
     @abstractmethod
-    def regression(self, weights: Floats, n_fits: int = 1) -> Regression:
-        """Weighted squares over all states, to be solved for up to `n_fits` sets of targets."""
+    def fresh(self) -> "Approximator":
+        """Another function of the same class on the same states."""
+
+    @abstractmethod
+    def regression(self, weights: Floats) -> Regression:
+        """Weighted squares over all states, with the features as they are."""
+
+    def iterated_regression(self, weights: Floats, n_fits: int) -> Regression:
+        """The same for a run of up to `n_fits` related targets, which features may learn from."""
+        return self.regression(weights)
+
+    def fit(self, loss: Squares) -> Floats:
+        """Learn from one set of targets, and regress on them."""
+        self.learn(loss, np.arange(len(loss.weights)))
+        return self.regression(loss.weights)(loss.targets)
 
     @abstractmethod
     def correction(self, weights: Floats, states: Ints) -> Regression:
@@ -45,9 +70,13 @@ class Approximator(ABC):
     def learn(self, loss: Loss, states: Ints) -> None:  # noqa: B027
         """Adapt the features to a loss before corrections are fitted. Fixed ones do nothing."""
 
-    def parameters(self) -> dict[str, Array]:
-        """What it takes to evaluate the last regression again."""
-        return {}
+
+class Averager(Approximator):
+    """A function that can fit by weighted averages of the targets."""
+
+    @abstractmethod
+    def transpose(self, weights: Floats) -> Regression:
+        """From mass on any (state, output) to the same mass on the targets that they average."""
 
 
 class FunctionClass(ABC):

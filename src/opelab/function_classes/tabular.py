@@ -7,7 +7,7 @@ from scipy import sparse
 
 from opelab.data import StateSpace
 from opelab.data.arrays import Floats, Ints, divide
-from opelab.function_classes.base import Approximator, FunctionClass, Regression
+from opelab.function_classes.base import Approximator, Averager, FunctionClass, Regression
 from opelab.function_classes.losses import CrossEntropy, Moments, Quadratic
 
 DENSE_LIMIT = 256  # unknowns up to which a dense solver beats a sparse one
@@ -27,21 +27,35 @@ class Tabular(FunctionClass):
             )
 
 
-class Table(Approximator):
-    def regression(self, weights: Floats, n_fits: int = 1) -> Regression:
+class Table(Averager):
+    def fresh(self) -> Approximator:
+        return Table()
+
+    def regression(self, weights: Floats) -> Regression:
         seen = weights > 0
         if seen.all():
             return lambda targets: targets
-        state_weights = weights.sum(axis=1)
-        action_shares = divide(weights, state_weights[:, None])
-        state_shares = divide(state_weights, state_weights.sum())
+        action_shares, state_shares = _shares(weights)
 
         def fit(targets: Floats) -> Floats:
             means = np.einsum("sa,sa->s", action_shares, targets)
-            means[state_weights == 0] = state_shares @ means
+            means[state_shares == 0] = state_shares @ means
             return np.where(seen, targets, means[:, None])
 
         return fit
+
+    def transpose(self, weights: Floats) -> Regression:
+        seen = weights > 0
+        if seen.all():
+            return lambda mass: mass
+        action_shares, state_shares = _shares(weights)
+
+        def carry(mass: Floats) -> Floats:
+            loose = np.einsum("sa,sa->s", mass, ~seen)
+            loose += loose[state_shares == 0].sum() * state_shares
+            return mass * seen + loose[:, None] * action_shares
+
+        return carry
 
     def correction(self, weights: Floats, states: Ints) -> Regression:
         return lambda targets: np.where(weights > 0, targets, 0.0)
@@ -51,6 +65,12 @@ class Table(Approximator):
 
     def classify(self, loss: CrossEntropy) -> sparse.csr_array:
         return sparse.diags_array(divide(1.0, loss.counts.sum(axis=1))) @ loss.counts
+
+
+def _shares(weights: Floats) -> tuple[Floats, Floats]:
+    """Each action's share of its state's weight, and each state's of the whole."""
+    by_state = weights.sum(axis=1)
+    return divide(weights, by_state[:, None]), divide(by_state, by_state.sum())
 
 
 def _solve_each(loss: Quadratic) -> Floats:

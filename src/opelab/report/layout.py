@@ -1,5 +1,6 @@
 """Cells arranged as in the paper, ready for any medium to draw."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -27,7 +28,8 @@ LABELS = {
     "standard": "Standard",
     "stepwise": "Step-wise",
 }
-# Errors below this share of the true value are rounding, and all count as the best.
+NAMED = ("env", "policy_pair", "function_class")
+# Errors below this share of the true value are rounding, and are shown as exact.
 ROUNDING = 1e-10
 
 
@@ -64,8 +66,11 @@ def comparisons(cells: Sequence[Cell]) -> list[Comparison]:
     groups: dict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
         groups[str(sorted(cell.problem.items()))].append(cell)
-    swept = varying([group[0].problem for group in groups.values()])
-    return [_compare(group, swept) for group in groups.values()]
+    kin = defaultdict(list)
+    for first, *_ in groups.values():
+        kin[spell(first.settings, NAMED)].append(first.problem)
+    swept = {names: varying(problems) for names, problems in kin.items()}
+    return [_compare(group, swept[spell(group[0].settings, NAMED)]) for group in groups.values()]
 
 
 def scientific(value: float, digits: int = 1) -> str:
@@ -90,16 +95,17 @@ def variants(cells: Sequence[Cell]) -> list[str]:
 def _compare(cells: list[Cell], swept: list[str]) -> Comparison:
     problem, truth = cells[0].problem, next((c.truth for c in cells if c.truth is not None), None)
     table = paper.table_for(problem)
-    lowest = min((cell.metrics["mse"] for cell in cells if "mse" in cell.metrics), default=0.0)
-    threshold = max(2 * lowest, (ROUNDING * (truth or 1)) ** 2)
+    complete = [cell for cell in cells if len(cell.estimates) == len(cell.trials)]
+    lowest = min((c.metrics["mse"] for c in complete if "mse" in c.metrics), default=0.0)
 
     places: dict[str, dict[tuple[str, str], dict[str, Entry]]] = {"Q": {}, "IPS": {}}
     for cell, variant in zip(cells, variants(cells), strict=True):
         grid, row, column = _place(cell)
-        entry = _entry(cell, threshold, paper.figures(table).get(cell.name))
+        entry = _entry(cell, 2 * lowest, paper.figures(table).get(cell.name))
         places[grid].setdefault((row, variant), {})[column] = entry
 
-    keys = ["env", "env.horizon", "policy_pair", "function_class", "gamma", "n_episodes"]
+    switches = [key for key, value in problem.items() if value is True]
+    keys = ["env", "env.horizon", *switches, "policy_pair", "function_class", "gamma", "n_episodes"]
     legend = "Mean estimate."
     if truth is not None:
         legend = f"MSE ± standard error, seeds: {problem['n_seeds']}. Bold: within twice the best."
@@ -142,8 +148,9 @@ def _grid(corner: str, rows: dict[tuple[str, str], dict[str, Entry]]) -> Grid:
 
 def _entry(cell: Cell, threshold: float, published: float | None) -> Entry:
     metrics = cell.metrics
+    exact = metrics.get("mse", math.inf) <= (ROUNDING * (cell.truth or 1)) ** 2
     if "mse" in metrics:
-        text = scientific(metrics["mse"])
+        text = "exact" if exact else scientific(metrics["mse"])
     elif cell.estimates:
         text = f"{metrics['mean_estimate']:.6g}" if cell.truth is None else "overflow"
     else:
@@ -151,9 +158,9 @@ def _entry(cell: Cell, threshold: float, published: float | None) -> Entry:
     complete = len(cell.estimates) == len(cell.trials)
     return Entry(
         text,
-        error=scientific(metrics["mse_se"], 0) if "mse_se" in metrics else "",
+        error=scientific(metrics["mse_se"], 0) if "mse_se" in metrics and not exact else "",
         paper="" if published is None else scientific(published, 0),
-        best=complete and metrics.get("mse", float("inf")) <= threshold,
+        best=complete and (exact or metrics.get("mse", math.inf) <= threshold),
         flagged=any(trial.status != "ok" for trial in cell.trials),
     )
 
@@ -167,6 +174,13 @@ def _facts(cells: list[Cell]) -> str:
     if "log10_mismatch" in metrics:
         size = f"{metrics['mismatch']:.3g}" if "mismatch" in metrics else "beyond a float"
         facts.append(f"Mismatch M {size} (log10 {metrics['log10_mismatch']:.2f})")
+    if "unsupported_mass" in metrics:
+        facts.append(
+            f"Mismatch M infinite: the behaviour never takes {metrics['unsupported_mass']:.0%} of "
+            "the target's actions, so no estimator is consistent"
+        )
+    if metrics.get("unseen_mass", 0) >= 0.005:
+        facts.append(f"Target mass on unseen actions {metrics['unseen_mass']:.0%}")
     if "ess" in metrics:
         facts.append(f"Effective sample size {metrics['ess']:.1f}")
     return ".  ".join(facts)

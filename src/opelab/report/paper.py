@@ -23,6 +23,19 @@ def _toy_graph(horizon: int, behavior: list[float], noise: str = "") -> Settings
     }
 
 
+def _mountain_car(function_class: str) -> Settings:
+    return {
+        "env": "mountaincar",
+        "env.horizon": 250,
+        "env.frame_skip": 5,
+        "policy_pair.behavior.epsilon": 1,
+        "policy_pair.target.epsilon": 0,
+        "function_class": function_class,
+        "gamma": 0.99,
+        "n_episodes": 128,
+    }
+
+
 TABLES: dict[int, Settings] = {
     5: _toy_graph(4, [0.2, 0.8]),
     6: _toy_graph(16, [0.2, 0.8]),
@@ -40,6 +53,8 @@ TABLES: dict[int, Settings] = {
         "gamma": 0.99,
         "n_episodes": 1024,
     },
+    13: _mountain_car("linear"),
+    14: _mountain_car("nn"),
 }
 
 

@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /policy_pair: optimal_e50_e10
+  - override /function_class: tabular
+
+env:
+  _target_: opelab.envs.make
+  id: FrozenLake-v1
+  horizon: 100
+  map_name: 4x4
+  is_slippery: true
+
+gamma: 0.99
+lambda: 0.9
+n_episodes: 1024

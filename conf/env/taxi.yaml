@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - override /policy_pair: optimal_e50_e10
+  - override /function_class: tabular
+
+env:
+  _target_: opelab.envs.make
+  id: Taxi-v4
+  horizon: 100
+
+gamma: 0.99
+lambda: 0.9
+n_episodes: 1024
