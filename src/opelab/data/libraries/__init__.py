@@ -1,0 +1,88 @@
+"""Other libraries' datasets, as columns in the log layout. None of the libraries is imported."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opelab.data.libraries import d3rlpy, d4rl, hdf5, minari, scope_rl
+from opelab.data.libraries.layout import Columns
+from opelab.errors import DataError
+
+__all__ = ["library_columns"]
+
+# h5py and pyarrow report damage through all of these.
+_DAMAGE = (OSError, EOFError, KeyError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error)
+
+
+def library_columns(source: object) -> Columns | None:
+    """Columns (rows,), episode by episode, or None if `source` is not a library's dataset.
+
+    Warns if it leaves rows out, or ends an episode where the source has no flag.
+    """
+    if not isinstance(source, Path):
+        return _from_object(source)
+    try:
+        return _from_path(source)
+    except DataError as error:
+        raise error.at(str(source)) from None
+    except MemoryError:
+        problem = "does not fit in memory; save fewer episodes"
+        raise DataError(problem, place=str(source)) from None
+    except _DAMAGE as error:
+        problem = f"cannot be read ({error}); copy or write it again"
+        raise DataError(problem, place=str(source)) from error
+
+
+def _from_path(path: Path) -> Columns | None:
+    if path.is_dir():
+        return minari.from_folder(path)
+    if not path.is_file():  # a look at a pipe would consume it
+        return None
+    if path.suffix == ".npz":
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
+            return _from_mapping(arrays)
+    if not hdf5.is_hdf5(path):
+        return None
+    with hdf5.opened(path) as file:
+        if "num_episodes" in file:
+            return d3rlpy.from_file(file)
+        if "episode_0" in file:
+            return minari.from_file(file, minari.metadata_in(path.parent))
+        if "observations" in file or "actions" in file:
+            return d4rl.from_mapping(file)
+    raise DataError(
+        "this HDF5 file is not in the layout of Minari, d3rlpy or D4RL; "
+        "give it the arrays observations, actions, rewards, terminals and timeouts"
+    )
+
+
+def _from_object(source: Any) -> Columns | None:
+    if isinstance(source, Mapping):
+        return _from_mapping(source)
+
+    def has(*names: str) -> bool:
+        # A data frame has an attribute for each column, but its class does not.
+        return all(hasattr(type(source), name) for name in names)
+
+    if has("iterate_episodes"):
+        return minari.from_dataset(source)
+    if has("episodes", "transition_count"):
+        return d3rlpy.from_buffer(source)
+    if has("behavior_policy_names", "n_datasets"):
+        raise DataError(
+            "this holds several SCOPE-RL datasets; pass one, from its "
+            ".get(behavior_policy_name, dataset_id)"
+        )
+    return None
+
+
+def _from_mapping(source: Mapping[str, Any]) -> Columns | None:
+    if "step_per_trajectory" in source:
+        return scope_rl.from_mapping(source)
+    if all(key in source for key in ("observations", "actions", "rewards")):
+        return d4rl.from_mapping(source)
+    return None

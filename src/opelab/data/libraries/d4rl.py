@@ -1,0 +1,63 @@
+"""D4RL's layout: flat arrays of steps, with a flag where each episode ends."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from opelab.data.arrays import Bools
+from opelab.data.libraries import layout
+from opelab.data.libraries.layout import Columns, Parts, entry
+
+
+def from_mapping(source: Mapping[str, Any]) -> Columns:
+    actions = layout.discrete_actions(entry(source, "actions"), "actions")
+    rows = len(actions)
+    rewards = layout.numbers(entry(source, "rewards"), "rewards", rows)
+    terminals = layout.flags(entry(source, "terminals"), "terminals", rows)
+    observations = layout.parts(entry(source, "observations"), "observations", rows)
+    following: Parts = {}
+    if "next_observations" in source:
+        following = layout.parts(source["next_observations"], "next_observations", rows)
+        layout.check_alike(observations, following, "next_observations")
+
+    ends = terminals.copy()
+    # d3rlpy 1 wrote this layout, with episode_terminals set at every kind of end.
+    if cuts := [key for key in ("timeouts", "episode_terminals") if key in source]:
+        ends |= layout.flags(source[cuts[0]], cuts[0], rows)
+    elif following and (jumps := _jumps(observations, following) & ~terminals[:-1]).any():
+        # d4rl.qlearning_dataset leaves out the timeouts, and the rows that had them.
+        ends[:-1] |= jumps
+        warnings.warn(
+            f"the dataset has no 'timeouts', so {jumps.sum()} episodes were cut where the next "
+            "observation is not the next row's; add 'timeouts' to say where episodes end",
+            stacklevel=2,
+        )
+
+    columns = layout.flat_steps(ends, terminals, actions, rewards)
+    columns |= layout.features(observations) | layout.features(following, "next_")
+    if (logs := _log_probs(source)) is not None:
+        logs = layout.numbers(logs, "infos/action_log_probs", rows)
+        with np.errstate(over="ignore"):  # validation names the row
+            columns["behavior_prob"] = np.exp(logs, dtype=np.float64)
+    return columns
+
+
+def _log_probs(source: Mapping[str, Any]) -> Any:
+    """A file nests them, and `env.get_dataset()` joins the keys with a slash."""
+    if "infos/action_log_probs" in source:
+        return source["infos/action_log_probs"]
+    infos = source.get("infos")
+    return infos.get("action_log_probs") if isinstance(infos, Mapping) else None
+
+
+def _jumps(observations: Parts, following: Parts) -> Bools:
+    """(rows - 1,) whether a row leads to something other than the row after it."""
+    jumps = []
+    for keys, array in observations.items():
+        found, expected = array[1:], following[keys][:-1]
+        # One of the two may have been stored in single precision.
+        same = np.isclose(found, expected) if array.dtype.kind == "f" else found == expected
+        jumps.append(~same.all(axis=tuple(range(1, same.ndim))))
+    return np.any(jumps, axis=0)
