@@ -15,7 +15,12 @@ PAPER_SEEDS = 10
 
 def run_table(number: int) -> list[Cell]:
     n_seeds = 200 if paper.TABLES[number]["function_class"] == "tabular" else PAPER_SEEDS
-    overrides = f"experiment=table{number}", f"n_seeds={n_seeds}", "mlflow.artifact_seeds=0"
+    overrides = (
+        f"experiment=table{number}",
+        f"n_seeds={n_seeds}",
+        "seed=1000",
+        "mlflow.artifact_seeds=0",
+    )
     with scratch() as folder:
         command("run", *overrides, "hydra.sweep.dir=sweep", folder=folder)
         return list(SweepFolder(folder / "sweep").cells())

@@ -21,7 +21,7 @@ def rows() -> Iterator[list[str]]:
     for env, n_seeds in SEEDS.items():
         with scratch() as folder:
             sweep = "function_class=linear,nn", f"estimator={','.join(METHODS)}"
-            settings = f"env={env}", f"n_seeds={n_seeds}", "hydra.sweep.dir=sweep"
+            settings = f"env={env}", "seed=1000", f"n_seeds={n_seeds}", "hydra.sweep.dir=sweep"
             command("run", "-m", *settings, *sweep, folder=folder)
             cells = list(SweepFolder(folder / "sweep").cells())
         for kind in ("linear", "nn"):

@@ -14,6 +14,7 @@ lambda: 0.9  # for Retrace, Q(lambda) and Tree-Backup
 n_episodes: 1024
 n_seeds: 10
 seed: 0  # the first of them
+intervals: false  # whether each estimate gets a 95% interval
 truth_episodes: 10000  # the most rollouts for a true value, where there is no model
 device: auto  # for function_class=nn: auto, cpu or cuda
 

@@ -1,6 +1,7 @@
 """Every shipped config builds, and a bad one is refused before any job starts."""
 
 import pytest
+from commands import ROOT
 from hydra import version
 from hydra.types import RunMode
 
@@ -32,7 +33,8 @@ def test_an_experiment_is_its_table(table):
 
 @pytest.mark.parametrize("env", options("env"))
 def test_an_environment_builds_with_its_defaults(env):
-    assert [cell.settings["env"] for cell in cells(f"env={env}")] == [env]
+    path = [f"env.path={ROOT}/examples/support.csv"] if env == "logs" else []
+    assert [cell.settings["env"] for cell in cells(f"env={env}", *path)] == [env]
 
 
 def test_experiments_can_be_swept_and_narrowed():

@@ -297,8 +297,8 @@ def test_nothing_is_unpickled(tmp_path):
 
 @pytest.mark.parametrize("name", FIXTURES)
 def test_read_and_evaluate(name, copy):
-    with padding_warning(name):
-        data = opelab.read_logs(copy(name), target="uniform")
+    data = opelab.read_logs(copy(name), target="uniform")
+    assert any("left out 3 of 16 rows" in note for note in data.notes) == (name == "scope_rl.npz")
     episodes = episodes_of(FIXTURES[name][0])
     assert np.diff(data.offsets).tolist() == [len(episode["actions"]) for episode in episodes]
     assert data.terminated.tolist() == [episode["terminated"] for episode in episodes]

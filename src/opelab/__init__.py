@@ -5,10 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from opelab.data import DataError, Trajectories
+    from opelab.data.writing import write_logs
+    from opelab.evaluation.evaluating import evaluate
+    from opelab.evaluation.loading import read_logs
+    from opelab.evaluation.ranking import compare
 
-__all__ = ["DataError", "Trajectories"]
+__all__ = ["DataError", "Trajectories", "compare", "evaluate", "read_logs", "write_logs"]
 
-_HOMES = {"DataError": "data", "Trajectories": "data"}
+_HOMES = {
+    "DataError": "data",
+    "Trajectories": "data",
+    "compare": "evaluation.ranking",
+    "evaluate": "evaluation.evaluating",
+    "read_logs": "evaluation.loading",
+    "write_logs": "data.writing",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,21 +1,27 @@
 """The `opelab` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import gc
+import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    gc.set_threshold(100_000, 20, 20)  # imports make many objects, and little garbage
     try:
         if arguments[:1] == ["run"]:  # Hydra parses these itself
             from opelab.experiments.program import run
 
             return run(arguments[1:])
-        options = _parser().parse_args(arguments)
+        options = _parser().parse_args(_with_ranges_attached(arguments))
         return options.command(options)
     except KeyboardInterrupt:
         return 130
+    finally:
+        gc.freeze()  # or Python rescans every object on its way out
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,13 +29,111 @@ def _parser() -> argparse.ArgumentParser:
         prog="opelab", description="What is a policy worth, from another policy's logs?"
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_evaluate(commands.add_parser("evaluate", help="estimate a policy's value from your logs"))
     commands.add_parser("run", help="compare estimators: opelab run experiment=table8")
+
+    export = commands.add_parser(
+        "export", help="write a simulated log: opelab export log.csv env=toymc"
+    )
+    export.add_argument("output", type=Path, help="a new .csv, .tsv, .parquet or .jsonl file")
+    export.add_argument("overrides", nargs="*", help="as for opelab run")
+    export.set_defaults(command=_export)
 
     ui = commands.add_parser("ui", help="browse the runs in MLflow, on this machine only")
     ui.add_argument("--port", type=int, default=5000)
     ui.add_argument("--experiment", default="opelab", help="the MLflow experiment to link to")
     ui.set_defaults(command=_ui)
     return parser
+
+
+def _add_evaluate(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "logs",
+        help="CSV, TSV, Parquet or JSON Lines, a folder of parts, or an RL library's dataset",
+    )
+    add("--gamma", type=float, default=1.0, help="the discount (default: 1)")
+    add("--horizon", type=int, help="steps that count (default: the longest episode)")
+    add(
+        "--estimator",
+        type=lambda text: text.split(","),
+        action="extend",
+        metavar="NAME,...",
+        help="default: all that the log allows",
+    )
+    add(
+        "--column",
+        type=_column,
+        action="append",
+        default=[],
+        metavar="OURS=YOURS",
+        help="rename a column, as in reward=click or 'obs_*=feature_*'",
+    )
+    add(
+        "--target",
+        type=_target,
+        action="append",
+        default=[],
+        metavar="[NAME=]TARGET",
+        help="uniform, FILE, module:callable or columns:PREFIX; repeat it to rank candidates",
+    )
+    add(
+        "--reward-range",
+        type=_range,
+        metavar="LO,HI",
+        help="bounds on a reward; adds a guaranteed lower bound",
+    )
+    add("--function-class", choices=["auto", "tabular", "linear", "nn"], default="auto")
+    add("--no-intervals", dest="intervals", action="store_false")
+    add("--seed", type=_seed, default=0, help="for resampling and fits (default: 0)")
+    add("--json", action="store_true", help="print one JSON object")
+    parser.set_defaults(command=_evaluate)
+
+
+def _with_ranges_attached(arguments: list[str]) -> list[str]:
+    """argparse would take the -1,1 of `--reward-range -1,1` for an option."""
+    if "--reward-range" not in arguments[:-1]:
+        return arguments
+    at = arguments.index("--reward-range")
+    return [*arguments[:at], "=".join(arguments[at : at + 2]), *arguments[at + 2 :]]
+
+
+def _column(text: str) -> tuple[str, str]:
+    ours, _, theirs = text.partition("=")
+    if not (ours and theirs):
+        raise argparse.ArgumentTypeError("write it as OURS=YOURS, such as reward=click")
+    return ours, theirs
+
+
+def _target(text: str) -> tuple[str, str]:
+    named = re.fullmatch(r"([\w .-]+)=(.+)", text)
+    return (named[1], named[2]) if named and not Path(text).exists() else (text, text)
+
+
+def _range(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError("write it as LO,HI, such as 0,1") from None
+    return low, high
+
+
+def _seed(text: str) -> int:
+    if not text.isdigit():
+        raise argparse.ArgumentTypeError("give a whole number from 0")
+    return int(text)
+
+
+def _evaluate(options: argparse.Namespace) -> int:
+    from opelab.commands.evaluate import run
+
+    return run(options)
+
+
+def _export(options: argparse.Namespace) -> int:
+    from opelab.experiments.exporting import export
+
+    return export(options.output, options.overrides)
 
 
 def _ui(options: argparse.Namespace) -> int:

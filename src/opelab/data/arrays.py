@@ -21,8 +21,12 @@ def compiled(function: Function) -> Function:
 
 
 def frozen(array: Array) -> Array:
-    """A contiguous read-only view, which leaves the caller's array writable."""
-    view = np.ascontiguousarray(array).view()
+    """A read-only view, which leaves the caller's array writable.
+
+    It is contiguous, but for a table of one repeated row, which stays the size of that row.
+    """
+    repeated = array.ndim == 2 and array.strides[0] == 0
+    view = (array if repeated else np.ascontiguousarray(array)).view()
     view.flags.writeable = False
     return view
 

@@ -1,12 +1,14 @@
 """From flat columns to Trajectories: the rules for endings and horizons that all inputs share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from opelab.data.arrays import Array, Bools, Ints, offsets_of
-from opelab.data.states import number_states
+from opelab.data.states import Column, number_states
 from opelab.data.trajectories import UNKNOWN, Trajectories
+from opelab.data.validation import check_size, refuse
 
 
 def assemble(
@@ -14,7 +16,7 @@ def assemble(
     lengths: Ints,
     actions: Ints,
     rewards: Array,
-    target_probs: Array,
+    target_probs: Array | None,
     behavior_probs: Array | None = None,
     observations: Array | None = None,
     final_observations: Array | None = None,
@@ -24,11 +26,15 @@ def assemble(
     horizon: int | None = None,
     target_policy: Callable[[Array], Array] | None = None,
     action_labels: tuple[str, ...] | None = None,
+    state_labels: Array | None = None,
+    feature_columns: tuple[Column, ...] = (),
+    origin: Callable[[int], str] | None = None,
+    notes: tuple[str, ...] = (),
 ) -> Trajectories:
     """Rows come episode by episode; the flags and final observations have one entry an episode.
 
     `behavior_probs` is (rows,) or (rows, actions). Steps beyond the horizon do not count, and
-    an episode that has them is cut there.
+    an episode that has them is cut there. With `state_labels`, observations are places among them.
     """
     horizon = int(lengths.max(initial=1)) if horizon is None else horizon
     if terminated is None:
@@ -43,6 +49,9 @@ def assemble(
         if final_observations is not None and known.any():
             observations = np.concatenate([observations, final_observations[known]])
         space, numbers = number_states(observations)
+        if state_labels is not None:
+            space = replace(space, labels=state_labels[space.labels])
+        space = replace(space, columns=feature_columns)
         states = numbers[: offsets[-1]]
         if len(numbers) > len(states):
             final_states[known] = numbers[len(states) :]
@@ -54,6 +63,14 @@ def assemble(
             final_states[too_long] = states[offsets[:-1][too_long] + horizon]
         terminated, offsets = terminated & ~too_long, offsets_of(np.minimum(lengths, horizon))
 
+    def locate(row: int) -> str:
+        assert origin is not None
+        return origin(row if isinstance(kept, slice) else int(np.flatnonzero(kept)[row]))
+
+    n_actions = len(action_labels) if action_labels else max(int(actions.max(initial=0)), 0) + 1
+    if target_probs is None:
+        check_size(len(actions), n_actions)
+    placeholder = np.broadcast_to(1 / n_actions, (offsets[-1], n_actions))
     logged = full = None
     if behavior_probs is not None and behavior_probs.ndim == 1:
         logged = behavior_probs[kept].astype(np.float64, copy=False)
@@ -63,7 +80,10 @@ def assemble(
         offsets=offsets,
         actions=actions[kept],
         rewards=rewards[kept].astype(np.float64, copy=False),
-        target_probs=_as_floats(target_probs[kept]),
+        target_probs=placeholder if target_probs is None else _as_floats(target_probs[kept]),
+        has_target=target_probs is not None,
+        origin=origin and locate,
+        notes=notes,
         terminated=terminated,
         horizon=horizon,
         behavior_probs=logged,
@@ -74,6 +94,16 @@ def assemble(
         target_policy=target_policy,
         action_labels=action_labels,
     )
+
+
+def ending_flags(flags: Bools, lengths: Ints, column: str) -> Bools:
+    """Each episode's flag, from flags by row. Only a last row may be flagged."""
+    last_rows = np.cumsum(lengths) - 1
+    early = flags.copy()
+    early[last_rows] = False
+    problem = "more rows follow in this episode; start a new episode after it, or remove them"
+    refuse(early, flags, column, problem)
+    return flags[last_rows]
 
 
 def _as_floats(probs: Array) -> Array:

@@ -4,17 +4,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opelab.data.arrays import Array, Bools, Ints, offsets_of
-from opelab.data.assembly import assemble
-from opelab.data.errors import DataError
+from opelab.data.assembly import assemble, ending_flags
 from opelab.data.trajectories import Trajectories
 from opelab.data.validation import refuse
+from opelab.errors import DataError
 
 
 def unpad(
     *,
     actions: ArrayLike,
     rewards: ArrayLike,
-    target_probs: ArrayLike,
+    target_probs: ArrayLike | None,
     behavior_probs: ArrayLike | None,
     states: ArrayLike | None,
     final_states: ArrayLike | None,
@@ -30,7 +30,9 @@ def unpad(
             lengths=grid.lengths,
             actions=whole_actions(grid.rows("actions", actions, (2,))),
             rewards=grid.rows("rewards", rewards, (2,)),
-            target_probs=grid.rows("target_probs", target_probs, (3,)),
+            target_probs=None
+            if target_probs is None
+            else grid.rows("target_probs", target_probs, (3,)),
             behavior_probs=(
                 None
                 if behavior_probs is None
@@ -43,7 +45,7 @@ def unpad(
             horizon=horizon,
         )
     except DataError as error:
-        if error.row is None or str(error).startswith("episode"):
+        if error.row is None or error.place:
             raise
         raise error.at(grid.locate(error.row)) from None
 
@@ -53,16 +55,6 @@ def whole_actions(actions: Array) -> Ints:
         problem = "actions must be discrete; continuous actions are not supported"
         refuse(actions != np.round(actions), actions, "action", problem)
     return actions.astype(np.int64, copy=False)
-
-
-def ending_flags(flags: Bools, lengths: Ints, column: str) -> Bools:
-    """Each episode's flag, from flags by row. Only a last row may be flagged."""
-    last_rows = np.cumsum(lengths) - 1
-    early = flags.copy()
-    early[last_rows] = False
-    problem = "more rows follow in this episode; start a new episode after it, or remove them"
-    refuse(early, flags, column, problem)
-    return flags[last_rows]
 
 
 class _Grid:

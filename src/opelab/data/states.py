@@ -1,11 +1,34 @@
 """States are numbered; a StateSpace says what the numbers stand for."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opelab.data.arrays import Array, Ints, factorize
-from opelab.data.errors import DataError
+from opelab.errors import DataError
+
+
+class Column(NamedTuple):
+    """A feature as the user gave it: a number, or one of some categories."""
+
+    name: str
+    categories: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) or 1
+
+    def encode(self, values: Array) -> Array:
+        """(rows, width) from numbers, or from places among the categories; -1 becomes NaN."""
+        if not self.categories:
+            return values[:, None]
+        return np.vstack([np.eye(self.width), np.full(self.width, np.nan)])[values]
+
+    def decode(self, encoded: Array) -> Array:
+        if not self.categories:
+            return encoded[:, 0]
+        return np.array(self.categories)[encoded.argmax(axis=1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,16 +38,29 @@ class StateSpace:
     size: int
     features: Array | None = None
     labels: Array | None = None
+    columns: tuple[Column, ...] = ()  # what the features stand for, if they came from a table
+
+    @property
+    def has_categories(self) -> bool:
+        return any(column.categories for column in self.columns)
 
     def observations(self, states: Ints) -> Array:
-        """What a policy sees in these states."""
+        """The states' features, or their labels."""
         seen = self.labels if self.features is None else self.features
         return states if seen is None else seen[states]
 
-    def subset(self, states: Ints) -> "StateSpace":
+    def as_given(self, states: Ints) -> Any:
+        """What a user's policy sees: as above, but columns by name if any is categorical."""
+        return self.as_columns(states) if self.has_categories else self.observations(states)
+
+    def as_columns(self, states: Ints) -> dict[str, Array]:
+        seen = self.observations(states)
         if self.features is None:
-            return StateSpace(len(states), labels=self.observations(states))
-        return StateSpace(len(states), features=self.features[states])
+            return {"state": seen}
+        flat = seen.reshape(len(states), -1)
+        columns = self.columns or [Column(f"obs_{index}") for index in range(flat.shape[1])]
+        blocks = np.split(flat, np.cumsum([column.width for column in columns])[:-1], axis=1)
+        return {c.name: c.decode(block).copy() for c, block in zip(columns, blocks, strict=True)}
 
 
 def number_states(observations: Array) -> tuple[StateSpace, Ints]:

@@ -1,17 +1,18 @@
 """The one type that holds episodes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from opelab.data import target
-from opelab.data.arrays import Array, Bools, Floats, Ints, divide, frozen
-from opelab.data.errors import DataError, MissingData
+from opelab.data.arrays import Array, Bools, Floats, Ints, divide, frozen, offsets_of
 from opelab.data.states import StateSpace
 from opelab.data.validation import validate
+from opelab.errors import DataError, MissingData
 
 __all__ = ["UNKNOWN", "StateSpace", "Trajectories"]
 
@@ -40,6 +41,10 @@ class Trajectories:
     final_states: Ints | None = None  # (episodes,) where the last step led, or UNKNOWN
     target_policy: Callable[[Array], Array] | None = None  # for states off the log
     action_labels: tuple[str, ...] | None = None
+    has_target: bool = True  # otherwise `target_probs` only holds the place
+    behavior_is_estimated: bool = False
+    origin: Callable[[int], str] | None = None  # where a row stands in the user's file
+    notes: tuple[str, ...] = ()  # what the user should know of how the data was taken
 
     def __post_init__(self) -> None:
         if self.behavior_probs is None and self.behavior_dist is not None:
@@ -62,7 +67,7 @@ class Trajectories:
         *,
         actions: ArrayLike,
         rewards: ArrayLike,
-        target_probs: ArrayLike,
+        target_probs: ArrayLike | None = None,
         behavior_probs: ArrayLike | None = None,
         states: ArrayLike | None = None,
         final_states: ArrayLike | None = None,
@@ -93,6 +98,20 @@ class Trajectories:
             horizon=horizon,
         )
 
+    def select(self, episodes: Bools) -> "Trajectories":
+        """Some of the episodes, with the same horizon and states."""
+        rows = np.repeat(episodes, self.lengths)
+        by_row = ("actions", "rewards", "target_probs", "behavior_probs", "behavior_dist", "states")
+        masks = dict.fromkeys(by_row, rows) | dict.fromkeys(
+            ("terminated", "final_states"), episodes
+        )
+        arrays: dict[str, Any] = {
+            name: array[mask]
+            for name, mask in masks.items()
+            if (array := getattr(self, name)) is not None
+        }
+        return replace(self, offsets=offsets_of(self.lengths[episodes]), origin=None, **arrays)
+
     def __repr__(self) -> str:
         return (
             f"Trajectories({self.n_episodes} episodes, {self.n_rows} steps, "
@@ -100,6 +119,8 @@ class Trajectories:
         )
 
     def locate(self, row: int) -> str:
+        if self.origin is not None:
+            return self.origin(row)
         episode = int(np.searchsorted(self.offsets, row, side="right")) - 1
         return f"episode {episode}, step {row - self.offsets[episode]}"
 
@@ -114,6 +135,11 @@ class Trajectories:
     @property
     def n_actions(self) -> int:
         return self.target_probs.shape[1]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The actions' names."""
+        return self.action_labels or tuple(map(str, range(self.n_actions)))
 
     @property
     def first_rows(self) -> Ints:

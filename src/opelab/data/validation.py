@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from opelab.data.arrays import Array, Bools, compiled
-from opelab.data.errors import DataError
+from opelab.errors import DataError
 
 if TYPE_CHECKING:
     from opelab.data.trajectories import Trajectories
 
 MAX_HORIZON = 10**7
+MAX_ACTIONS, MAX_PROBABILITIES = 10**4, 10**9  # the second counts rows times actions
 FLOAT32_SLACK = 1e-6
 
 
@@ -35,6 +36,15 @@ def validate(data: "Trajectories") -> None:
         _check_propensities(data.behavior_probs)
 
 
+def check_size(n_rows: int, n_actions: int, place: str = "") -> None:
+    if n_actions > MAX_ACTIONS or n_rows * n_actions > MAX_PROBABILITIES:
+        problem = (
+            f"{n_actions:,} actions in {n_rows:,} rows is past the limits of {MAX_ACTIONS:,} "
+            f"actions and {MAX_PROBABILITIES:,} rows times actions; give fewer"
+        )
+        raise DataError(problem, column="action", place=place)
+
+
 def refuse(bad: Bools, values: Array, column: str, problem: str) -> None:
     """Raise for the first bad row, if there is one."""
     if bad.any():
@@ -44,7 +54,9 @@ def refuse(bad: Bools, values: Array, column: str, problem: str) -> None:
 
 def check_distributions(probs: Array, column: str) -> None:
     """Each row of `probs` (rows, actions) must be a distribution, up to rounding."""
-    row = _first_improper_row(probs, _rounding_slack(probs.shape[1]))
+    row = _first_improper_row(
+        probs[:1] if probs.strides[0] == 0 else probs, _rounding_slack(probs.shape[1])
+    )
     if row < 0:
         return
     found = probs[row]

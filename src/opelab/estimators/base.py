@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from opelab.data.arrays import Array, Floats
 from opelab.function_classes.fitted import Term
+from opelab.inference import Spread
 
 if TYPE_CHECKING:
     from opelab.estimators.problem import Problem
@@ -27,6 +28,21 @@ class Estimate:
     diagnostics: dict[str, float] = field(default_factory=dict)
     learned: dict[str, Array] = field(default_factory=dict, repr=False)
     curves: dict[str, Floats] = field(default_factory=dict, repr=False)
+    lower: float | None = None  # of the 95% interval
+    upper: float | None = None
+    spread: Spread | None = field(default=None, repr=False)  # if the estimator knows its own
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """How a direct estimate depends on the data."""
+
+    influence: Floats  # (episodes,) resampling the mean of these mimics refitting
+    extra_variance: float  # what that misses where rows are few
+    effective_episodes: float
+    at_stake: Floats  # (2,) below and above: the future of unseen actions, and the fit's blur
+    unseen_steps: float  # discounted, in an episode
+    unseen_reward: float  # what such a step is assumed to pay
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,8 @@ class QFunction:
     by_row: bool = False
     terms: Sequence[Term] = ()
     status: str = OK
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    sensitivity: Sensitivity | None = None
     curves: dict[str, Floats] = field(default_factory=dict, repr=False)
 
 
@@ -63,7 +81,7 @@ class DirectMethod(Estimator):
         return Estimate(
             float(problem.start_values(q).mean()),
             q.status,
-            diagnostics=problem.coverage,
+            diagnostics=q.diagnostics,
             learned=problem.describe(q),
             curves=q.curves,
         )

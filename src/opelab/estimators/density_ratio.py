@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from opelab.data.arrays import Floats, Ints, divide, factorize, log, offsets_of
+from opelab.data.arrays import Floats, Ints, compiled, divide, factorize, log, offsets_of
 from opelab.data.cells import Block
 from opelab.estimators.base import Estimate
 from opelab.estimators.importance import WeightedEstimator
@@ -81,6 +81,8 @@ class IH(WeightedEstimator):
             )
 
         mean_rho = cells.sum_by_action(data.ratios).sum(axis=1) / cells.counts
+        if not (self.stationary or self.batch_size or function.has_limited_capacity):
+            return _arrival_means(problem)
         whole = cells.blocks(data.n_rows)
         if function.learns_features:
             function.learn(*loss_in(*whole)[:2])
@@ -99,6 +101,33 @@ class IH(WeightedEstimator):
                 )
             log_ratios[block.cells] = log(ratios) + log_unit
         return log_ratios
+
+
+def _arrival_means(problem: Problem) -> Floats:
+    """The exact minimiser in a table: log w_t+1(s') is that of the mean w_t(s) rho arriving."""
+    data, cells = problem.data, problem.cells
+    first_rows = data.first_rows[data.longest_first]
+    return _log_means(first_rows, data.running, cells.of_row, cells.counts, log(data.ratios))
+
+
+@compiled
+def _log_means(
+    first_rows: Ints, running: Ints, cell_of_row: Ints, counts: Floats, log_rho: Floats
+) -> Floats:
+    log_ratios, sums = np.full(len(counts), -np.inf), np.zeros(len(counts))
+    for row in first_rows:
+        log_ratios[cell_of_row[row]] = 0.0
+    for step in range(1, len(running) - 1):
+        rows = first_rows[: running[step]] + step
+        inflow = log_ratios[cell_of_row[rows - 1]] + log_rho[rows - 1]
+        peak = inflow.max()
+        if peak == -np.inf:
+            break
+        for index, row in enumerate(rows):
+            sums[cell_of_row[row]] += np.exp(inflow[index] - peak)
+        for cell in range(cell_of_row[rows].min(), cell_of_row[rows].max() + 1):
+            log_ratios[cell] = np.log(sums[cell] / counts[cell]) + peak
+    return log_ratios
 
 
 def _rows_by_step(problem: Problem) -> Ints:

@@ -70,8 +70,8 @@ class DoublyRobust(WeightedEstimator):
     def estimate(self, problem: Problem) -> Estimate:
         weights = problem.step_weights
         value = float(self.values(problem, weights)[0])
-        learned = problem.describe(problem.q_function(self.q))
-        return Estimate(value, hybrid_status(problem), problem.coverage, learned)
+        q = problem.q_function(self.q)
+        return Estimate(value, hybrid_status(problem), q.diagnostics, problem.describe(q))
 
 
 @compiled

@@ -1,16 +1,17 @@
 """Fitted Q evaluation (Le, Voloshin and Yue, 2019), over a finite horizon."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opelab.data.arrays import Floats
 from opelab.data.target import expectation
 from opelab.estimators.base import DirectMethod, NoEstimate, QFunction
-from opelab.estimators.occupancy import emphasis
+from opelab.estimators.occupancy import Visits
 from opelab.estimators.problem import Problem
+from opelab.estimators.sensitivity import Ledger
 from opelab.estimators.transitions import Transitions
-from opelab.function_classes import Approximator
+from opelab.function_classes.base import Approximator, Averager
 from opelab.function_classes.losses import Squares
 
 
@@ -31,27 +32,37 @@ def backward_induction(problem: Problem, model: Transitions, function: Approxima
     Rewards are fitted apart, since a cut row has a reward and no transition. The logged states
     come first among the model's.
     """
-    cells, n_steps = problem.cells, problem.data.horizon if problem.gamma else 1
+    cells, n_steps = problem.cells, problem.steps_that_matter(1e-300)
+    ledger = None if model.rows is None else Ledger(problem)
+    visits = Visits.of(problem) if ledger else Visits(problem, model)
     reward_function = function.fresh()
     rewards = reward_function.fit(Squares(model.counts, model.rewards))
     if n_steps > 1:
         if not model.weights.any():
             raise NoEstimate("undefined: no row says what came next")
-        weights = emphasis(problem, model) if function.has_limited_capacity else model.weights
+        weights = visits.emphasis() if function.has_limited_capacity else model.weights
         regress = function.iterated_regression(weights, n_fits=n_steps - 1)
+    may_run_away = model.space.features is not None and not isinstance(function, Averager)
+    hold = visits.tether() if may_run_away and n_steps > 1 else None
     follows_step = not np.allclose(cells.policy, model.policy[cells.state], rtol=0, atol=1e-6)
     starts = cells.at(0)
     start_shares = cells.counts[starts] / problem.data.n_episodes
 
     q_cells = rewards[cells.state]
-    q, values = rewards, np.zeros(len(rewards))
+    q, passed_on, values = rewards, rewards, np.zeros(len(rewards))
     value_curve: list[float] = []
     for step in reversed(range(n_steps)):
         if value_curve:
-            q = rewards + problem.gamma * regress((model.successors @ values).reshape(q.shape))
+            targets = (model.successors @ values).reshape(q.shape)
+            futures = regress(targets)
+            q = passed_on = rewards + problem.gamma * futures
+            if hold:
+                passed_on = rewards + problem.gamma * hold(targets, futures)
+            if ledger:
+                ledger.record(step, step + 1, values, futures)
         here = cells.at(step)
         q_cells[here] = q[cells.state[here]]
-        previous, values = values, expectation(model.policy, q)
+        previous, values = values, expectation(model.policy, passed_on)
         if follows_step:
             values[cells.state[here]] = expectation(cells.policy[here], q_cells[here])
         value_curve.append(float(start_shares @ values[cells.state[starts]]))
@@ -59,12 +70,17 @@ def backward_induction(problem: Problem, model: Transitions, function: Approxima
         if settled and not follows_step:
             earlier = cells.at(0, step)
             q_cells[earlier] = q[cells.state[earlier]]
+            if ledger and len(value_curve) > 1:
+                ledger.record(0, step, previous, futures)
             break
 
     _refuse_if_held(function.overshoot * problem.duration(n_steps), values)
     terms = reward_function.terms + [term.affine(problem.gamma) for term in function.terms]
     curves = {"value": np.array(value_curve), "loss": np.array(function.losses)}
-    return QFunction(q_cells, terms=terms, curves=curves)
+    fitted = QFunction(q_cells, terms=terms, diagnostics=visits.diagnostics, curves=curves)
+    if ledger is None:
+        return fitted
+    return replace(fitted, sensitivity=ledger.close(rewards, problem.start_values(fitted)))
 
 
 def _refuse_if_held(total_overshoot: float, values: Floats) -> None:

@@ -53,7 +53,8 @@ class Naive(WeightedEstimator):
     """The mean discounted return of the logged episodes: the behaviour policy's value."""
 
     def weights(self, problem: Problem) -> StepWeights:
-        return StepWeights(problem.data, RowWeights.equal(problem.data), problem.whole_sample)
+        data, sample = problem.data, problem.whole_sample
+        return problem.shared(self, lambda: StepWeights(data, RowWeights.equal(data), sample))
 
     def values(self, problem: Problem, weights: StepWeights) -> Floats:
         return ImportanceSampling(stepwise=True, normalise=True).values(problem, weights)

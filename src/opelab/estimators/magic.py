@@ -62,16 +62,17 @@ class MAGIC(Estimator):
         blend = np.zeros(len(steps))
         blend[first] = minimise_on_simplex(covariance + np.outer(bias, bias))
 
+        q = problem.q_function(self.q)
         learned = {
             "switch_steps": steps,
             "blend": blend,
             "partial_estimates": partial[place],
             "bias": bias[place],
             "covariance": covariance[np.ix_(place, place)],
-            **problem.describe(problem.q_function(self.q)),
+            **problem.describe(q),
         }
         return Estimate(
-            float(blend @ partial[place]), hybrid_status(problem), problem.coverage, learned
+            float(blend @ partial[place]), hybrid_status(problem), q.diagnostics, learned
         )
 
     def _wdr_interval(self, problem: Problem, residuals: Residuals) -> Floats:

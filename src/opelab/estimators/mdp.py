@@ -47,7 +47,7 @@ def _discrete_model(problem: Problem, seen: Transitions) -> Transitions:
     if function.has_limited_capacity or seen.space.features is not None:
         rewards = function.fresh().fit(Squares(seen.counts, seen.rewards))
         model = replace(model, rewards=rewards, counts=np.ones(rewards.shape))
-    return replace(model, successors=probs[:, :-1])
+    return replace(model, successors=probs[:, :-1], rows=None)
 
 
 def _outcomes(seen: Transitions, moves: sparse.csr_array) -> CrossEntropy:

@@ -1,6 +1,6 @@
 """More robust doubly robust (Farajtabar, Chow and Ghavamzadeh, 2018)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class MRDR(DirectMethod):
         function.learn(loss, states)
         correction = function.minimise(loss, states)
         terms = [*reg.terms, *function.terms]
-        return QFunction(reg.values + correction[cells.state], terms=terms, status=reg.status)
+        return replace(reg, values=reg.values + correction[cells.state], terms=terms)
 
 
 def variance_loss(problem: Problem, origin: Floats) -> Quadratic:

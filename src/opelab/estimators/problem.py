@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from opelab.data import StateSpace, Trajectories
-from opelab.data.arrays import Array, Floats, Ints, sum_by
+from opelab.data import MissingData, StateSpace, Trajectories
+from opelab.data.arrays import Array, Bools, Floats, Ints
 from opelab.data.cells import Cells
 from opelab.data.target import expectation
 from opelab.estimators.base import DirectMethod, Estimate, Estimator, NoEstimate, QFunction
@@ -29,11 +29,13 @@ class Problem:
         gamma: float = 1.0,
         function_class: FunctionClass | None = None,
         seed: int = 0,
+        reward_range: tuple[float, float] | None = None,
     ) -> None:
         if not 0 <= gamma <= 1:
             raise ValueError(f"gamma must be from 0 to 1, not {gamma}")
         self.data, self.gamma, self.seed = data, float(gamma), seed
         self.function_class = function_class or Tabular()
+        self.reward_range = reward_range  # a promise, which only intervals use
         self._shared: dict[Any, Any] = {}
 
     def evaluate(self, estimator: Estimator) -> Estimate:
@@ -43,11 +45,18 @@ class Problem:
                 estimate = estimator.estimate(self)
         except NoEstimate as reason:
             return Estimate(None, str(reason))
+        except MissingData as lack:
+            return Estimate(None, f"unavailable: {lack}")
         if not isinstance(estimate, Estimate):
             raise TypeError(f"{type(estimator).__name__}.estimate must return an Estimate")
         if estimate.value is not None and not math.isfinite(estimate.value):
             return Estimate(None, "undefined: the result is not a finite float")
         return estimate
+
+    def on(self, episodes: Bools) -> "Problem":
+        """The same question, of some of the episodes."""
+        data = self.data.select(episodes)
+        return Problem(data, self.gamma, self.function_class, self.seed, self.reward_range)
 
     def shared(self, key: Any, build: Callable[[], Shared]) -> Shared:
         """`build()`, computed once for this problem. So is its refusal."""
@@ -99,7 +108,13 @@ class Problem:
         """(steps,) gamma ** t."""
         return np.power(self.gamma, np.arange(self.data.longest), dtype=np.float64)
 
-    def duration(self, n_steps: int) -> float:
+    def steps_that_matter(self, tolerance: float) -> int:
+        """The horizon, or the step from which the discount is below `tolerance`."""
+        if self.gamma in (0, 1):
+            return self.data.horizon if self.gamma else 1
+        return min(self.data.horizon, math.ceil(math.log(tolerance, self.gamma)))
+
+    def duration(self, n_steps: Any) -> Any:
         """The sum of gamma ** t over `n_steps` steps."""
         return n_steps if self.gamma == 1 else (1 - self.gamma**n_steps) / (1 - self.gamma)
 
@@ -132,14 +147,3 @@ class Problem:
             return as_arrays(q.terms)
         states = space.observations(self.cells.state)
         return {"step": self.cells.step, "state": states, "q": q.values, **as_arrays(q.terms)}
-
-    @cached_property
-    def coverage(self) -> dict[str, float]:
-        """For discrete states, the target's mean probability of an action never logged there."""
-        data = self.data
-        if data.space is None or data.space.features is not None:
-            return {}
-        cells = self.cells
-        unseen = sum_by(cells.state, cells.sum_by_action(None), data.space.size) == 0
-        mass = expectation(cells.policy, unseen.astype(np.float64), cells.state)
-        return {"unseen_mass": float(mass @ cells.counts / data.n_rows)}

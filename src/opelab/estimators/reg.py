@@ -6,6 +6,7 @@ import numpy as np
 
 from opelab.data.arrays import Bools, Floats, Ints, compiled, divide, sum_by
 from opelab.estimators.base import OK, DirectMethod, NoEstimate, QFunction
+from opelab.estimators.occupancy import Visits
 from opelab.estimators.problem import Problem
 from opelab.function_classes.losses import Squares
 
@@ -44,9 +45,10 @@ class Reg(DirectMethod):
         for _, _, block in reversed(cells.blocks(function.block_rows(data.n_actions))):
             correct = function.correction(weights[block], cells.state[block])
             q[block] += correct(targets[block] - q[block])
+        diagnostics = {} if function.has_limited_capacity else Visits.of(problem).diagnostics
         failure = problem.step_weights.failure(first_step_only=problem.gamma == 0)
         status = OK if failure is None else f"misses later rewards: {failure}"
-        return QFunction(q, terms=terms + function.terms, status=status)
+        return QFunction(q, terms=terms + function.terms, status=status, diagnostics=diagnostics)
 
 
 def step_factors(problem: Problem) -> Floats:

@@ -12,13 +12,14 @@ from opelab.data.cells import Block
 from opelab.data.target import expectation
 from opelab.estimators.base import DirectMethod, NoEstimate, QFunction
 from opelab.estimators.fqe import FQE
-from opelab.estimators.occupancy import emphasis
+from opelab.estimators.occupancy import Visits
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import Transitions, outcome_weights
 from opelab.function_classes.base import Regression
 from opelab.function_classes.losses import Squares
 
 MAX_PASSES = 60
+MAX_GAIN = 4  # a contraction would enlarge the first pass's change by 1 / PULL at most
 PULL = 0.5  # toward FQE, in a block of several steps
 
 
@@ -48,8 +49,8 @@ class TraceMethod(DirectMethod):
         pooled = problem.q_function(FQE())
         weights = returns.weights
         if function.has_limited_capacity and problem.gamma and problem.data.horizon > 1:
-            seen = Transitions.of(problem)
-            weights = weights * divide(emphasis(problem, seen), seen.weights, 0.0)[cells.state]
+            emphasis, seen = Visits.of(problem).emphasis(), Transitions.of(problem)
+            weights = weights * divide(emphasis, seen.weights, 0.0)[cells.state]
         function.learn(Squares(weights, pooled.values), cells.state)
         q = pooled.values.copy()
         for block in reversed(cells.blocks(function.block_rows(problem.data.n_actions))):
@@ -59,9 +60,10 @@ class TraceMethod(DirectMethod):
             q[here] += change
             returns.finish(block, q[here])
         if residuals:
-            _refuse_if_wild(problem, q, residuals[-1])
+            _refuse_if_wild(problem, q)
         curves = {"loss": np.array(residuals)}
-        return QFunction(q, terms=[*pooled.terms, *function.terms], curves=curves)
+        terms = [*pooled.terms, *function.terms]
+        return QFunction(q, terms=terms, diagnostics=pooled.diagnostics, curves=curves)
 
 
 class Retrace(TraceMethod):
@@ -156,16 +158,16 @@ def _fixed_point(
         callback=residuals.append,
         callback_type="pr_norm",
     )
+    if residuals[-1] > 0.1 or np.linalg.norm(solution) > MAX_GAIN:
+        raise NoEstimate("diverged: the trace equations have no stable solution")
     return update(unit * solution, 1 / (1 + PULL)), residuals
 
 
-def _refuse_if_wild(problem: Problem, q: Floats, residual: float) -> None:
+def _refuse_if_wild(problem: Problem, q: Floats) -> None:
     rewards, duration = problem.data.rewards, problem.duration(problem.data.horizon)
     reach = np.outer([rewards.min(), rewards.max()], [1, duration])
     margin = np.ptp(reach) / 4
     value = problem.start_values(QFunction(q)).mean()
-    if residual > 0.1:
-        raise NoEstimate("diverged: the trace equations have no stable solution")
     if not reach.min() - margin <= value <= reach.max() + margin:
         raise NoEstimate("diverged: the value is far outside what the logged rewards allow")
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from opelab.data import StateSpace, Trajectories
-from opelab.data.arrays import Bools, Floats, divide, sum_by
+from opelab.data.arrays import Bools, Floats, Ints, divide, sum_by
 from opelab.data.trajectories import UNKNOWN
 from opelab.estimators.problem import Problem
 
@@ -21,6 +21,8 @@ class Transitions:
     weights: Floats  # rows whose outcome is known
     successors: sparse.csr_array  # (states * actions, states); what a row lacks of 1 terminates
     policy: Floats  # the target's probabilities
+    # For the log itself: each row's pair, next state (or UNKNOWN) and outcome weight.
+    rows: tuple[Ints, Ints, Floats] | None = None
 
     @staticmethod
     def of(problem: Problem) -> "Transitions":
@@ -74,6 +76,7 @@ def _pool(problem: Problem) -> Transitions:
         weights=weights.reshape(shape),
         successors=moves,
         policy=policy,
+        rows=(pairs, next_states, row_weights),
     )
 
 

@@ -1,6 +1,7 @@
 """Importance weights that neither overflow nor forget how episodes ended."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -87,6 +88,17 @@ class StepWeights:
         """(sum w) ** 2 / sum w ** 2 of the final weights."""
         shares = self.final_shares()
         return float(divide(shares.sum() ** 2, np.asarray(shares @ shares)))
+
+    @cached_property
+    def effective_sizes(self) -> Floats:
+        """(steps,) the same at each step, in the first sample."""
+        scaled, log_unit = self.rows.scaled, 2 * self._log_unit[:, 0]
+        log_squares = log_unit + log(self.samples.step_sums(scaled, scaled)[:, 0])
+        finished = log_unit + log(self.samples.end_sums(self._finishing**2)[:, 0])
+        log_squares[1:] = np.logaddexp(log_squares[1:], np.logaddexp.accumulate(finished)[:-1])
+        with np.errstate(invalid="ignore", over="ignore"):
+            sizes = np.exp(2 * self.log_total[:, 0] - log_squares)
+        return np.where(self.blind[:, 0], 0.0, sizes.clip(1, self.data.n_episodes))
 
     def _final_factors(self, normalise: bool) -> Floats:
         divisor = self._log_final if normalise else np.log(self.samples.n_episodes)

@@ -4,6 +4,7 @@ import json
 import math
 import traceback
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,15 @@ from threadpoolctl import threadpool_limits
 
 from opelab.data import Trajectories
 from opelab.data.arrays import Floats, divide
-from opelab.envs.finite import FiniteModel
 from opelab.estimators import MAGIC, DirectMethod, Problem
-from opelab.experiments.building import PlannedCell, build_cells, build_function_class, build_world
+from opelab.evaluation.evaluating import pose
+from opelab.evaluation.uncertainty import Uncertainty
+from opelab.experiments.building import PlannedCell, build_cells, build_function_class
 from opelab.experiments.files import atomic
 from opelab.experiments.settings import Config
 from opelab.experiments.sharing import Busy, SharedProblem, Store
 from opelab.experiments.warm_up import warm_up
+from opelab.experiments.worlds import build_world
 from opelab.report.cells import Cell, Trial
 
 CURVE_POINTS = 50
@@ -48,7 +51,8 @@ class Job:
 
     def _run_seeds(self) -> None:
         config = self._config
-        self._function_class.prepare()
+        if not isinstance(self._function_class, str):
+            self._function_class.prepare()
         warm_up(with_solver=isinstance(self._planned[0].estimator, MAGIC))
         # One thread, so that sums add up in one order however many workers there are.
         with threadpool_limits(1):
@@ -62,15 +66,12 @@ class Job:
 
     def _run_seed(self, seed: int, cells: list[PlannedCell], *, wait: bool) -> list[PlannedCell]:
         config = self._config
-        problem = SharedProblem(
-            self._data(seed),
-            config["gamma"],
-            self._function_class,
-            seed,
-            store=self._store,
-            key=self._key("n_episodes", "gamma", "function_class"),
-            wait=wait,
+        world = build_world(config)
+        posed = pose(
+            self._data(seed), config["gamma"], self._function_class, world.reward_range, seed
         )
+        key = self._key("n_episodes", "gamma", "function_class")
+        problem = SharedProblem(posed, store=self._store, key=key, wait=wait)
         postponed = []
         for cell in cells:
             try:
@@ -86,10 +87,22 @@ class Job:
 
     def _run_cell(self, planned: PlannedCell, problem: SharedProblem) -> None:
         estimate, seconds = problem.timed(planned.estimator)
+        if self._config["intervals"]:
+            estimate = Uncertainty.of(problem).add_interval(planned.estimator, estimate)
         cell, index = self._cells[planned.name], problem.seed - self._config["seed"]
         value = None if estimate.value is None else float(estimate.value)
         diagnostics = problem.shared("overlap", lambda: _overlap(problem)) | estimate.diagnostics
-        cell.trials.append(Trial(problem.seed, value, estimate.status, seconds, diagnostics))
+        cell.trials.append(
+            Trial(
+                problem.seed,
+                value,
+                estimate.status,
+                seconds,
+                diagnostics,
+                estimate.lower,
+                estimate.upper,
+            )
+        )
         if index == 0:
             cell.curves.update({name: _thin(curve) for name, curve in estimate.curves.items()})
         if estimate.learned and index < self._config["mlflow"]["artifact_seeds"]:
@@ -107,24 +120,20 @@ class Job:
     def _data(self, seed: int) -> Trajectories:
         world = build_world(self._config)
 
-        def simulate() -> Trajectories:
-            n_episodes = self._config["n_episodes"]
-            return world.simulator.log(world.behavior, world.target, n_episodes, seed)
-
-        if isinstance(world.simulator.dynamics, FiniteModel):
-            return simulate()  # as quick as reading it back
+        simulate = partial(world.episodes, self._config["n_episodes"], seed)
+        if not world.is_slow:
+            return simulate()
         return self._store.trajectories((self._key("n_episodes"), seed), simulate, world.target)
 
     def _add_truth(self) -> None:
-        world, gamma = build_world(self._config), self._config["gamma"]
-        budget = self._config["truth_episodes"]
-        truth = self._store.get(
-            self._key("gamma", "truth_episodes"),
-            lambda: world.simulator.truth(world.target, gamma, budget)._asdict(),
-        )
-        value, error = float(truth["value"]), float(truth["standard_error"])
+        def compute() -> dict[str, float]:
+            truth = build_world(config).truth(config["gamma"], config["truth_episodes"])
+            return {"truth": truth.value, "truth_error": truth.standard_error} if truth else {}
+
+        config = self._config
+        found = self._store.get(self._key("gamma", "truth_episodes"), compute)
         for name, cell in self._cells.items():
-            self._cells[name] = replace(cell, truth=value, truth_error=error)
+            self._cells[name] = replace(cell, **found)
 
 
 def _overlap(problem: Problem) -> dict[str, float]:

@@ -1,9 +1,11 @@
 """`opelab run`: Hydra's command line, with every job checked before the first one starts."""
 
-import gc
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import ParamSpec
 
 from hydra import version
 from hydra._internal.hydra import Hydra
@@ -12,32 +14,51 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf.errors import OmegaConfBaseException
 
+from opelab.errors import DataError
 from opelab.experiments.composition import Loader, search_path
+from opelab.experiments.folder import FolderError, SweepFolder
 from opelab.experiments.settings import SettingsError
-from opelab.experiments.task import collect_garbage_rarely
 from opelab.experiments.writer import Writer
 
+Arguments = ParamSpec("Arguments")
 
+
+def reporting_mistakes(command: Callable[Arguments, int]) -> Callable[Arguments, int]:
+    """A mistake in the settings gives one line and exit status 2."""
+
+    @wraps(command)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> int:
+        try:
+            return command(*args, **kwargs)
+        except (
+            SettingsError,
+            DataError,
+            FolderError,
+            HydraException,
+            OmegaConfBaseException,
+        ) as error:
+            print(f"opelab: {_explain(error)}", file=sys.stderr)
+            return 2
+
+    return guarded
+
+
+def make_loader(config_dir: str | None = None) -> Loader:
+    version.setbase("1.3")
+    sys.path.append(str(Path.cwd()))  # for the user's own classes; workers inherit it
+    return Loader(search_path(config_dir))
+
+
+@reporting_mistakes
 def run(arguments: list[str]) -> int:
-    collect_garbage_rarely()
     parser = get_args_parser()
     parser.prog = "opelab run"
     options = parser.parse_intermixed_args(arguments)
-    version.setbase("1.3")
-    sys.path.append(str(Path.cwd()))  # for the user's own classes; workers inherit it
-    try:
-        loader = Loader(search_path(options.config_dir))
-        hydra = Hydra("opelab", loader)
-        name = options.config_name or "config"
-        if _answer_question(hydra, name, options, parser):
-            return 0
-        with Writer() as writer:
-            return _start(loader, name, options, writer)
-    except (SettingsError, HydraException, OmegaConfBaseException) as error:
-        print(f"opelab: {_explain(error)}", file=sys.stderr)
-        return 2
-    finally:
-        gc.freeze()  # or Python rescans every object on its way out
+    loader, name = make_loader(options.config_dir), options.config_name or "config"
+    if _answer_question(Hydra("opelab", loader), name, options, parser):
+        return 0
+    with Writer() as writer:
+        return _start(loader, name, options, writer)
 
 
 def _answer_question(hydra: Hydra, name: str, options: Namespace, parser: ArgumentParser) -> bool:
@@ -55,7 +76,6 @@ def _answer_question(hydra: Hydra, name: str, options: Namespace, parser: Argume
 
 
 def _start(loader: Loader, name: str, options: Namespace, writer: Writer) -> int:
-    from opelab.experiments.folder import SweepFolder
     from opelab.experiments.launching import launch
     from opelab.experiments.planning import plan
     from opelab.experiments.sweep import supervise

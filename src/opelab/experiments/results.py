@@ -8,7 +8,7 @@ from typing import Any
 from opelab.experiments.files import atomic
 from opelab.report.cells import Cell
 
-COLUMNS = ("estimator", "seed", "estimate", "truth", "runtime_s", "status")
+COLUMNS = ("estimator", "seed", "estimate", "truth", "runtime_s", "status", "lower", "upper")
 
 
 def write_table(path: Path, cells: Sequence[Cell]) -> None:
@@ -23,7 +23,10 @@ def write_table(path: Path, cells: Sequence[Cell]) -> None:
             for seed in range(first, first + cell.settings["n_seeds"]):
                 row: dict[str, Any] = {"seed": seed, "status": cell.status}
                 if trial := done.get(seed):
-                    row |= {key: getattr(trial, key) for key in ("estimate", "runtime_s", "status")}
+                    row |= {
+                        key: getattr(trial, key)
+                        for key in ("estimate", "runtime_s", "status", "lower", "upper")
+                    }
                 table.writerow({key: as_text(value) for key, value in (shared | row).items()})
 
 

@@ -10,7 +10,16 @@ Config = dict[str, Any]
 
 GROUPS = ("env", "policy_pair", "function_class", "estimator")
 SCALARS = ("gamma", "lambda", "n_episodes", "n_seeds", "seed")
-_KEYS = (*GROUPS, *SCALARS, "truth_episodes", "device", "mlflow", "names", "direct_methods")
+_KEYS = (
+    *GROUPS,
+    *SCALARS,
+    "intervals",
+    "truth_episodes",
+    "device",
+    "mlflow",
+    "names",
+    "direct_methods",
+)
 
 MAX_STEPS = 10**9  # episodes times horizon, for one seed
 MAX_SEEDS = 10**6
@@ -52,6 +61,10 @@ def check_values(config: Config) -> None:
     _check_count("n_seeds", config["n_seeds"], 1, MAX_SEEDS)
     _check_count("seed", config["seed"], 0, 2**32)
     _check_count("mlflow.artifact_seeds", config["mlflow"]["artifact_seeds"], 0, MAX_SEEDS)
+    if not isinstance(config["intervals"], bool):
+        raise SettingsError(f"intervals must be true or false, not {config['intervals']}")
+    if config["env"].get("horizon", 0) is None:
+        return  # a log has its own
     _check_count("env.horizon", config["env"].get("horizon"), 1, 10**6)
     if config["n_episodes"] * config["env"]["horizon"] > MAX_STEPS:
         raise SettingsError(f"n_episodes times env.horizon must be at most {MAX_STEPS:,}")

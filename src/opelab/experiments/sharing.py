@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 from opelab.data import StateSpace, Trajectories
 from opelab.data.arrays import prefixed, section
 from opelab.estimators import DirectMethod, Estimate, Estimator, NoEstimate, Problem, QFunction
+from opelab.estimators.base import Sensitivity
 from opelab.experiments.files import atomic
-from opelab.function_classes import FunctionClass
 from opelab.function_classes.fitted import as_arrays, terms_of
 from opelab.policies import Policy
 
@@ -46,10 +46,12 @@ class Store:
                         np.savez(file, allow_pickle=False, **arrays)
                     return arrays
         with np.load(path) as stored:
-            return dict(stored)
+            return {
+                name: array.item() if array.ndim == 0 else array for name, array in stored.items()
+            }
 
     def trajectories(
-        self, key: object, compute: Callable[[], Trajectories], target: Policy
+        self, key: object, compute: Callable[[], Trajectories], target: Policy | None
     ) -> Trajectories:
         def logged() -> Arrays:
             data = compute()
@@ -58,25 +60,16 @@ class Store:
         arrays = self.get(key, logged)
         space = section("space", arrays)
         own = {name: value for name, value in arrays.items() if "/" not in name}
-        own["horizon"], space["size"] = int(own["horizon"]), int(space["size"])
         return Trajectories(**own, space=StateSpace(**space), target_policy=target)
 
 
 class SharedProblem(Problem):
     """A Problem whose Q functions come from the store, and whose clock counts their fits."""
 
-    def __init__(
-        self,
-        data: Trajectories,
-        gamma: float,
-        function_class: FunctionClass,
-        seed: int,
-        *,
-        store: Store,
-        key: str,
-        wait: bool,
-    ) -> None:
-        super().__init__(data, gamma, function_class, seed)
+    def __init__(self, posed: Problem, *, store: Store, key: str, wait: bool) -> None:
+        super().__init__(
+            posed.data, posed.gamma, posed.function_class, posed.seed, posed.reward_range
+        )
         self._store, self._key, self._wait = store, key, wait
         self._fit_seconds: dict[str, float] = {}
         self._charged: set[str] = set()
@@ -116,15 +109,23 @@ class SharedProblem(Problem):
                 },
                 **as_arrays(q.terms),
                 **prefixed("curves", q.curves),
+                **prefixed("diagnostics", q.diagnostics),
+                **prefixed("sensitivity", vars(q.sensitivity) if q.sensitivity else {}),
             }
 
         arrays = self._store.get((self._key, self.seed, name), compute, wait=self._wait)
         self._fit_seconds[name] = float(arrays["seconds"])
         if "refusal" in arrays:
             raise NoEstimate(str(arrays["refusal"]))
-        terms, curves = terms_of(arrays), section("curves", arrays)
+        sensitivity = section("sensitivity", arrays)
         return QFunction(
-            arrays["values"], bool(arrays["by_row"]), terms, str(arrays["status"]), curves
+            arrays["values"],
+            arrays["by_row"],
+            terms_of(arrays),
+            arrays["status"],
+            section("diagnostics", arrays),
+            Sensitivity(**sensitivity) if sensitivity else None,
+            section("curves", arrays),
         )
 
 

@@ -78,6 +78,14 @@ class Averager(Approximator):
     def transpose(self, weights: Floats) -> Regression:
         """From mass on any (state, output) to the same mass on the targets that they average."""
 
+    @abstractmethod
+    def averaging(self, weights: Floats) -> Regression:
+        """The regression by averages alone."""
+
+    @abstractmethod
+    def unseen(self, weights: Floats) -> Floats:
+        """The share of each (state, output) that has no target of its own to average."""
+
 
 class FunctionClass(ABC):
     """The settings of a family of functions."""

@@ -138,6 +138,15 @@ class LocalModel(LinearModel, Averager):
     average, in proportion to the weight that it carries.
     """
 
+    def averaging(self, weights: Floats) -> Regression:
+        design, spread = self._design, self._design.T.tocsr()
+        mass = spread @ weights
+        fill, unit = Table().regression(mass), divide(1.0, mass)
+        return lambda targets: design @ fill(unit * (spread @ (weights * targets)))
+
+    def unseen(self, weights: Floats) -> Floats:
+        return self._design @ Table().unseen(self._design.T @ weights)
+
     def transpose(self, weights: Floats) -> Regression:
         design, spread = self._design, self._design.T.tocsr()
         mass = spread @ weights

@@ -57,6 +57,12 @@ class Table(Averager):
 
         return carry
 
+    def averaging(self, weights: Floats) -> Regression:
+        return self.regression(weights)
+
+    def unseen(self, weights: Floats) -> Floats:
+        return (weights == 0).astype(np.float64)
+
     def correction(self, weights: Floats, states: Ints) -> Regression:
         return lambda targets: np.where(weights > 0, targets, 0.0)
 

@@ -1,5 +1,6 @@
-"""Resampling of whole episodes."""
+"""Resampling of whole episodes, and intervals."""
 
 from opelab.inference.samples import Samples
+from opelab.inference.spread import Margins, Spread
 
-__all__ = ["Samples"]
+__all__ = ["Margins", "Samples", "Spread"]

@@ -18,6 +18,8 @@ class Trial:
     status: str
     runtime_s: float
     diagnostics: dict[str, float] = field(default_factory=dict)
+    lower: float | None = None
+    upper: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,17 @@ class Cell:
         metrics["n_estimates"] = len(self.estimates)
         if self.estimates:
             metrics["mean_estimate"] = fmean(self.estimates)
+        ends = [
+            (t.lower, t.upper) for t in self.trials if t.lower is not None and t.upper is not None
+        ]
+        if ends:
+            metrics |= {
+                "lower": fmean(low for low, _ in ends),
+                "upper": fmean(high for _, high in ends),
+            }
+            metrics["width"] = metrics["upper"] - metrics["lower"]
+        if ends and self.truth is not None:
+            metrics["coverage"] = fmean(low <= self.truth <= high for low, high in ends)
         if self.truth is not None:
             metrics |= {"truth": self.truth, "truth_se": self.truth_error}
             metrics |= _error_metrics([estimate - self.truth for estimate in self.estimates])

@@ -39,7 +39,7 @@ class Entry:
 
     text: str
     error: str = ""
-    paper: str = ""
+    aside: str = ""  # the paper's figure, or an interval
     best: bool = False
     flagged: bool = False  # some seed's status is not "ok"
 
@@ -106,7 +106,8 @@ def _compare(cells: list[Cell], swept: list[str]) -> Comparison:
 
     switches = [key for key, value in problem.items() if value is True]
     keys = ["env", "env.horizon", *switches, "policy_pair", "function_class", "gamma", "n_episodes"]
-    legend = "Mean estimate."
+    keys = ["env", "env.path", "function_class", "gamma"] if "env.path" in problem else keys
+    legend = "Estimates, and in brackets any 95% intervals: means over the seeds."
     if truth is not None:
         legend = f"MSE ± standard error, seeds: {problem['n_seeds']}. Bold: within twice the best."
         legend += f" In brackets: the paper's Table {table}." if table else ""
@@ -155,11 +156,14 @@ def _entry(cell: Cell, threshold: float, published: float | None) -> Entry:
         text = f"{metrics['mean_estimate']:.6g}" if cell.truth is None else "overflow"
     else:
         text = "failed" if cell.traceback else "no number"
+    aside = "" if published is None else scientific(published, 0)
+    if "lower" in metrics and cell.truth is None:
+        aside = f"{metrics['lower']:.3g}, {metrics['upper']:.3g}"
     complete = len(cell.estimates) == len(cell.trials)
     return Entry(
         text,
         error=scientific(metrics["mse_se"], 0) if "mse_se" in metrics and not exact else "",
-        paper="" if published is None else scientific(published, 0),
+        aside=aside,
         best=complete and (exact or metrics.get("mse", math.inf) <= threshold),
         flagged=any(trial.status != "ok" for trial in cell.trials),
     )

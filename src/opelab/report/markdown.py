@@ -29,4 +29,4 @@ def _entry(entry: Entry | None) -> str:
     if entry is None:
         return ""
     text = (f"**{entry.text}**" if entry.best else entry.text) + "\\*" * entry.flagged
-    return text + f" ± {entry.error}" * bool(entry.error) + f" ({entry.paper})" * bool(entry.paper)
+    return text + f" ± {entry.error}" * bool(entry.error) + f" ({entry.aside})" * bool(entry.aside)

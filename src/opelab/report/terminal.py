@@ -34,5 +34,5 @@ def _text(entry: Entry | None) -> Text:
     return Text.assemble(
         (entry.text + "*" * entry.flagged, "bold green" if entry.best else ""),
         (f"±{entry.error}" if entry.error else "", "dim"),
-        (f"\n({entry.paper})" if entry.paper else "", "dim"),
+        (f"\n({entry.aside})" if entry.aside else "", "dim"),
     )

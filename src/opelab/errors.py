@@ -14,7 +14,7 @@ class DataError(ValueError):
         if column is not None:
             where.append(f"column '{column}'")
         super().__init__(f"{', '.join(where)}: {problem}" if where else problem)
-        self.problem, self.column, self.row = problem, column, row
+        self.problem, self.column, self.row, self.place = problem, column, row, place
 
     def at(self, place: str, column: str | None = None) -> "DataError":
         """The same error, located for the user."""

@@ -1,0 +1,16 @@
+# @package _global_
+defaults:
+  - override /policy_pair: logged
+  - override /function_class: auto
+
+env:
+  _target_: opelab.experiments.worlds.Logs
+  path: ???
+  columns: {}  # +env.columns.reward=click
+  horizon: null  # the longest episode
+  target: null  # the log's own columns; or uniform, a table file, module:callable
+  reward_range: null
+
+gamma: 1.0
+n_seeds: 1  # seeds vary the fits and the resampling, not the episodes
+intervals: true

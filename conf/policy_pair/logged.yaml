@@ -1,0 +1,3 @@
+# For env=logs, where the log holds both policies.
+behavior: null
+target: null

@@ -1,0 +1,74 @@
+"""`opelab evaluate`."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+from opelab.data import DataError, Trajectories
+from opelab.evaluation.evaluating import evaluate
+from opelab.evaluation.loading import read_logs
+from opelab.evaluation.ranking import Ranking, compare
+from opelab.evaluation.result import Evaluation
+from opelab.report.terminal_findings import print_evaluation, print_ranking
+
+FROM_COLUMNS = "columns:"
+
+
+def run(options: Namespace) -> int:
+    errors = Console(stderr=True)
+    columns = "{task.description:<12}", BarColumn(), TimeElapsedColumn()
+    progress = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
+    try:
+        # A user's policy may print, and must not spoil the JSON.
+        with redirect_stdout(sys.stderr), progress:
+            outcome = _evaluate(options, progress)
+            summary = outcome.to_dict()
+    except DataError as error:
+        place = "" if error.place or error.column is None else f"{options.logs}, "
+        print(f"opelab: {place}{error}", file=sys.stderr)
+        return 2
+    if options.json:
+        print(json.dumps(summary, allow_nan=False))
+    elif isinstance(outcome, Ranking):
+        print_ranking(Console(), outcome)
+    else:
+        print_evaluation(Console(), outcome)
+    return 0
+
+
+def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
+    bar = progress.add_task("Reading", total=None)
+
+    def track(names: Sequence[str]) -> Iterator[str]:
+        for done, name in enumerate(names):
+            progress.update(bar, description=name, completed=done, total=len(names))
+            yield name
+
+    def read(target: str = "") -> Trajectories:
+        columns = dict(options.column)
+        if target.startswith(FROM_COLUMNS):
+            columns["target_prob_*"] = target.removeprefix(FROM_COLUMNS).rstrip("*") + "*"
+        return read_logs(options.logs, columns=columns, horizon=options.horizon)
+
+    settings: dict[str, Any] = {
+        "estimators": options.estimator,
+        "intervals": options.intervals,
+        "reward_range": options.reward_range,
+        "function_class": options.function_class,
+        "seed": options.seed,
+        "track": track,
+    }
+    if len(options.target) > 1:
+        targets = {name: read(t) if t.startswith(FROM_COLUMNS) else t for name, t in options.target}
+        if len(targets) < len(options.target):
+            raise DataError("two candidates have one name; write --target NAME=TARGET")
+        return compare(read(), targets, options.gamma, **settings)
+    target = options.target[0][1] if options.target else ""
+    given = None if not target or target.startswith(FROM_COLUMNS) else target
+    return evaluate(read(target), options.gamma, target=given, **settings)

@@ -1,0 +1,1 @@
+"""Users' files and frames: opened as tables, then read as episodes."""

@@ -1,0 +1,224 @@
+"""Opening a file, a folder of parts or a data frame as one DuckDB relation."""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from opelab.data.arrays import Array, offsets_of
+from opelab.errors import DataError
+
+MAX_BYTES = 20 * 10**9
+HEADER_WITHIN = 50  # rows
+
+FORMATS = {
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".tab", ".psv"], "text"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "json"),
+}
+COMPRESSED = (".gz", ".zst")
+_AS_CELLS = (
+    "header = false, all_varchar = true, null_padding = true, comment = '', "
+    """quote = '"', escape = '"', parallel = false, hive_partitioning = false"""
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """`columns` pairs each header with its SQL. `place` names a row as its author would."""
+
+    name: str
+    relation: duckdb.DuckDBPyRelation
+    columns: list[tuple[str, str]]
+    place: Callable[[int], str]
+
+
+def open_source(source: object, is_header: Callable[[list[str]], bool], name: str) -> Source:
+    """In a text file, rows above the first that `is_header` accepts are a title. `name`
+    is for a frame, which has none."""
+    # No extension is fetched, and nothing spills into the user's folder.
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": ""}
+    )
+    connection.execute("set enable_progress_bar = false")
+    if not isinstance(source, str | os.PathLike):
+        return _frame(connection, source, name)
+    path = Path(source)
+    parts, kind = _parts(path)
+    with explained(str(path)):
+        if kind == "text":
+            return _text(connection, path, parts, is_header)
+        return _records(connection, path, parts, kind)
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        cause = " ".join(str(error).split("Possible")[0].split("LINE 1")[0].split())[:400]
+        remedy = "Check that it is whole, and saved as UTF-8 with one header row"
+        raise DataError(f"it cannot be read: {cause.rstrip('.')}. {remedy}", place=name) from None
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _format(path: Path) -> str | None:
+    name = path.with_suffix("") if path.suffix.lower() in COMPRESSED else path
+    return FORMATS.get(name.suffix.lower())
+
+
+def _parts(path: Path) -> tuple[list[Path], str]:
+    if not path.exists():
+        raise DataError("there is no such file or folder; check the path", place=str(path))
+    parts = [path]
+    if path.is_dir():
+        found = (part for part in path.rglob("*") if part.is_file() and _format(part))
+        # Writers keep their bookkeeping under names such as _SUCCESS and .crc.
+        visible = [p for p in found if not re.search(r"(^|/)[._]", p.relative_to(path).as_posix())]
+        parts = sorted(visible, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), str(p)))
+    kinds = {_format(part) for part in parts}
+    if len(kinds) != 1 or not (kind := kinds.pop()):
+        problem = f"give {', '.join(FORMATS)} (or .gz, .zst), or a folder of parts of one such kind"
+        raise DataError(problem, place=str(path))
+    sizes = [part.stat().st_size for part in parts]
+    if not any(sizes):
+        raise DataError("it is empty; give a header and at least one row", place=str(path))
+    if sum(sizes) > MAX_BYTES:
+        raise DataError(
+            f"it is over {MAX_BYTES // 10**9} GB; give a sample of whole episodes", place=str(path)
+        )
+    return [part for part, size in zip(parts, sizes, strict=True) if size], kind
+
+
+def _pattern(path: Path) -> str:
+    return literal(glob.escape(str(path.absolute())))
+
+
+def _typed_columns(relation: duckdb.DuckDBPyRelation) -> list[tuple[str, str]]:
+    """A list column `obs` stands for obs_0, obs_1 and so on."""
+    columns = []
+    for name, kind in zip(relation.columns, relation.types, strict=True):
+        sql = identifier(name)
+        if kind.id in ("list", "array"):
+            ((width,),) = relation.aggregate(f"coalesce(max(len({sql})), 0)").fetchall()
+            columns += [(f"{name}_{i}", f"{sql}[{i + 1}]") for i in range(min(width, 100_000))]
+        else:
+            columns.append((name, sql))
+    return columns
+
+
+def _frame(connection: duckdb.DuckDBPyConnection, frame: object, name: str) -> Source:
+    if isinstance(frame, dict):
+        import pyarrow
+
+        frame = pyarrow.table(frame)
+    try:
+        connection.register("frame", frame)
+        if not hasattr(frame, "__len__"):  # a stream can be read only once
+            connection.execute("create table kept as from frame")
+        relation = connection.table("frame" if hasattr(frame, "__len__") else "kept")
+    except duckdb.Error:
+        raise DataError(
+            f"a {type(frame).__name__} is no log; give a path, or a pandas, polars or Arrow frame"
+        ) from None
+    return Source(name, relation, _typed_columns(relation), lambda row: f"{name}, row {row}")
+
+
+def _records(
+    connection: duckdb.DuckDBPyConnection, path: Path, parts: list[Path], kind: str
+) -> Source:
+    def read(files: list[Path]) -> str:
+        options = "union_by_name = true" + ", sample_size = -1" * (kind == "json")
+        return f"from read_{kind}([{', '.join(map(_pattern, files))}], {options})"
+
+    def place(row: int) -> str:
+        for part in parts:
+            ((count,),) = connection.sql(f"select count(*) {read([part])}").fetchall()
+            if row < count:
+                break
+            row -= count
+        return f"{part}, row {row + 1}"
+
+    if kind == "json":  # parsed once, where Parquet is read a column at a time
+        connection.execute(f"create table kept as {read(parts)}")
+    relation = connection.sql("from kept" if kind == "json" else read(parts))
+    return Source(str(path), relation, _typed_columns(relation), place)
+
+
+def _text(
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    parts: list[Path],
+    is_header: Callable[[list[str]], bool],
+) -> Source:
+    """Every cell stays text, since its column's role decides how it is read."""
+    header: list[str] = []
+    selects = []
+    for index, part in enumerate(parts):
+        connection.execute(
+            f"create table part{index} as from read_csv({_pattern(part)}, {_AS_CELLS})"
+        )
+        table = connection.table(f"part{index}")
+        top = [[cell or "" for cell in row] for row in table.limit(HEADER_WITHIN).fetchall()]
+        if not any(map(any, top)):
+            raise DataError("it is empty; give a header and at least one row", place=str(part))
+        fullest = max(range(len(top)), key=lambda row: sum(map(bool, top[row])))
+        line = next((row for row, cells in enumerate(top) if is_header(cells)), fullest)
+        header = header or top[line]
+        if sorted(top[line]) != sorted(header):
+            raise DataError(f"its columns differ from those of {parts[0]}", place=str(part))
+        _refuse_overflow(table, top[line], line, part)
+        order = sorted(range(len(header)), key=top[line].__getitem__)
+        cells = ", ".join(f"{table.columns[column]} as c{i}" for i, column in enumerate(order))
+        filled = f"trim(concat({', '.join(table.columns)})) != ''"
+        selects.append(
+            f"select rowid as line, {cells} from part{index} where rowid > {line} and {filled}"
+        )
+
+    lines = [connection.sql(f"select line from ({sql})").fetchnumpy()["line"] for sql in selects]
+    relation = connection.sql(" union all ".join(selects))
+    rank = {
+        column: i for i, column in enumerate(sorted(range(len(header)), key=header.__getitem__))
+    }
+    columns = [(name, f"c{rank[column]}") for column, name in enumerate(header)]
+    return Source(str(path), relation, columns, partial(_text_place, parts, lines))
+
+
+def _refuse_overflow(
+    table: duckdb.DuckDBPyRelation, header: list[str], line: int, part: Path
+) -> None:
+    """A stray separator shifts a row's cells to the right."""
+    width = max(index for index, name in enumerate(header) if name) + 1
+    if beyond := table.columns[width:]:
+        extra = table.project(f"trim(concat({', '.join(beyond)})) != '' as extra").fetchnumpy()
+        if (rows := np.flatnonzero(extra["extra"][line:])).size:
+            problem = "it has more cells than the header; quote any cell that holds the separator"
+            raise DataError(problem, place=_text_place([part], [rows + line], 0))
+
+
+def _text_place(parts: list[Path], lines: list[Array], row: int) -> str:
+    starts = offsets_of(np.array([len(own) for own in lines]))
+    index = int(starts.searchsorted(row, side="right")) - 1
+    part, record = parts[index], int(lines[index][row - starts[index]])
+    if (
+        part.suffix.lower() not in COMPRESSED
+    ):  # the reader skips blank lines, and an editor counts them
+        with part.open("rb") as file:
+            filled = (number for number, text in enumerate(file) if text.strip(b"\r\n"))
+            record = next(islice(filled, record, None), record)
+    return f"{part}, row {record + 1}"

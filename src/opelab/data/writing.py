@@ -1,0 +1,70 @@
+"""Trajectories as a table in the log layout."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opelab.data.arrays import Array
+from opelab.data.trajectories import UNKNOWN, Trajectories
+from opelab.errors import DataError
+
+FORMATS = {".csv": "csv", ".tsv": "csv, delimiter '\t'", ".parquet": "parquet", ".jsonl": "json"}
+
+
+def write_logs(data: Trajectories, path: str | os.PathLike[str]) -> None:
+    """Write a new .csv, .tsv, .parquet or .jsonl file that `read_logs` reads back."""
+    import duckdb
+    import pyarrow
+
+    from opelab.data.reading.sources import literal
+
+    path = Path(path)
+    if path.suffix not in FORMATS:
+        raise DataError(f"its name must end in {', '.join(FORMATS)}", place=str(path))
+    if path.exists():
+        raise DataError("it exists already; remove it, or choose another name", place=str(path))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with duckdb.connect() as connection:
+        connection.register("log", pyarrow.table(_columns(data)))
+        connection.execute(
+            f"copy log to {literal(str(path.absolute()))} (format {FORMATS[path.suffix]})"
+        )
+
+
+def _columns(data: Trajectories) -> dict[str, Any]:
+    import pyarrow
+
+    def on_last_rows(by_episode: Array) -> Array:
+        return np.bincount(data.last_rows, by_episode, data.n_rows).astype(bool)
+
+    columns: dict[str, Any] = {
+        "episode": np.repeat(np.arange(data.n_episodes), data.lengths),
+        "step": data.steps,
+    }
+    if data.space is not None and data.states is not None:
+        columns |= data.space.as_columns(data.states)
+    labels = np.array(data.labels)
+    actions = labels[data.actions] if data.action_labels else data.actions
+    columns |= {"action": actions, "reward": data.rewards}
+    if data.space is not None and data.final_states is not None:
+        following = np.full(data.n_rows, UNKNOWN)
+        following[data.last_rows] = data.final_states
+        if (following != UNKNOWN).any():
+            for name, values in data.space.as_columns(following).items():
+                columns[f"next_{name}"] = pyarrow.array(values, mask=following == UNKNOWN)
+    columns |= {
+        "terminated": on_last_rows(data.terminated),
+        "truncated": on_last_rows(~data.terminated),
+    }
+    if data.behavior_probs is not None:
+        columns["behavior_prob"] = data.behavior_probs
+    families = {
+        "behavior_prob": data.behavior_dist,
+        "target_prob": data.target_probs if data.has_target else None,
+    }
+    for prefix, probs in families.items():
+        if probs is not None:
+            columns |= {f"{prefix}_{label}": probs[:, i].copy() for i, label in enumerate(labels)}
+    return columns

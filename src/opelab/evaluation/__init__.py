@@ -1,0 +1,1 @@
+"""`evaluate`: estimates with intervals, diagnostics, and the choice of estimator."""

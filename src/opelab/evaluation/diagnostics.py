@@ -1,0 +1,123 @@
+"""Reasons to trust the estimates or not, as figures and in plain words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from opelab.estimators import Estimate, Problem
+from opelab.evaluation.bounds import guaranteed_lower_bound, mean_weights
+
+MAX_STEPS_LISTED = 1000
+FEW_EFFECTIVE = 30
+
+
+def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    data = problem.data
+    figures: dict[str, Any] = {
+        "gamma": problem.gamma,
+        "horizon": data.horizon,
+        "n_episodes": data.n_episodes,
+        "n_steps": data.n_rows,
+        "n_actions": data.n_actions,
+        "n_states": data.space and data.space.size,
+        "n_censored": int(data.censored.sum()),
+        "function_class": data.space and type(problem.function_class).__name__.lower(),
+        "propensities": "estimated" if data.behavior_is_estimated else "logged",
+    }
+    if data.behavior_probs is not None:
+        weights = problem.step_weights
+        steps = np.unique(np.linspace(0, data.longest - 1, MAX_STEPS_LISTED).round().astype(int))
+        figures |= {
+            "ess": weights.effective_sample_size(),
+            "max_weight_share": float(weights.final_shares().max()),
+            "mean_weight": float(mean_weights(weights)[-1]),
+            "steps": steps.tolist(),
+            "ess_by_step": weights.effective_sizes[steps].tolist(),
+            "mean_weight_by_step": mean_weights(weights)[steps].tolist(),
+        }
+    found = {name: x for estimate in estimates.values() for name, x in estimate.diagnostics.items()}
+    figures |= {name: found.get(name) for name in ("unseen_mass", "unseen_steps")}
+    values = [x.value for name, x in estimates.items() if name != "naive" and x.value is not None]
+    figures["disagreement"] = max(values) - min(values) if values else None
+    figures["guaranteed_lower"] = guaranteed_lower_bound(problem)
+    return figures
+
+
+def describe(figures: Mapping[str, Any]) -> list[str]:
+    """What the figures say, whether good or bad."""
+    lines = []
+    if "ess" in figures:
+        sizes, steps = figures["ess_by_step"], figures["steps"]
+        shown = dict.fromkeys(np.linspace(0, len(steps) - 1, 5).round().astype(int))
+        by_step = ", ".join(f"{sizes[i]:,.0f} at step {steps[i]:,}" for i in shown)
+        lines += [
+            f"The weights make {figures['n_episodes']:,} episodes worth {figures['ess']:,.1f}"
+            + (f" ({by_step})." if len(shown) > 1 else "."),
+            f"The heaviest episode has {figures['max_weight_share']:.1%} of the weight. The mean "
+            f"weight is {figures['mean_weight']:.3g}, and should be near 1.",
+        ]
+    if figures["unseen_mass"] == 0:
+        lines.append("Every action that the target takes was logged in its state.")
+    elif figures["unseen_mass"] is not None:
+        lines.append(
+            f"{figures['unseen_mass']:.1%} of the target's steps take an action never logged there."
+        )
+    if figures["disagreement"]:
+        lines.append(f"The estimates of the target's value span {figures['disagreement']:.3g}.")
+    return lines
+
+
+def warn(
+    problem: Problem, figures: Mapping[str, Any], estimates: Mapping[str, Estimate]
+) -> list[str]:
+    warnings = list(problem.data.notes)
+    ess, n = figures.get("ess"), figures["n_episodes"]
+    if ess == 0:
+        warnings.append(
+            "No logged episode is one that the target could have played to its end. "
+            "Only a fitted model can give a number."
+        )
+    elif ess is not None and ess < min(FEW_EFFECTIVE, n / 2):
+        warnings.append(
+            f"Overlap is poor: the weights leave {ess:.1f} effective episodes of {n:,}. "
+            "Estimates that use them rest on a few episodes."
+        )
+    elif ess is not None and n < FEW_EFFECTIVE:
+        warnings.append(f"There are only {n} episodes.")
+    if ess and abs(figures["mean_weight"] - 1) > max(
+        0.1, 3 * min(figures["mean_weight"], 1) / ess**0.5
+    ):
+        warnings.append(
+            f"The mean weight is {figures['mean_weight']:.3g}, not 1. Either the log lacks much of "
+            "what the target would do, or the propensities are wrong."
+        )
+    if (figures["unseen_steps"] or 0) > 0.05:
+        warnings.append(
+            f"The target takes {figures['unseen_steps']:.2g} actions an episode that were never "
+            "logged in their state. Direct methods guess that these are as good as the logged ones."
+        )
+    if figures["n_censored"]:
+        warnings.append(
+            f"{figures['n_censored']:,} episodes were cut before the horizon. "
+            "The estimates assume that cuts do not depend on the state."
+        )
+    if problem.reward_range is not None and figures["guaranteed_lower"] is None:
+        warnings.append("There is no guaranteed lower bound, since that needs logged propensities.")
+    return warnings + _conflicts(estimates)
+
+
+def _conflicts(estimates: Mapping[str, Estimate]) -> list[str]:
+    lowers = {name: x.lower for name, x in estimates.items() if x.lower is not None}
+    uppers = {name: x.upper for name, x in estimates.items() if x.upper is not None}
+    for intervals in (lowers, uppers):
+        intervals.pop("naive", None)
+    if not lowers:
+        return []
+    high, low = max(lowers, key=lowers.__getitem__), min(uppers, key=uppers.__getitem__)
+    if lowers[high] <= uppers[low]:
+        return []
+    return [
+        f"The intervals of {high} and {low} do not meet, so an assumption fails: the state may "
+        "hide something that matters, or the propensities may be wrong."
+    ]

@@ -1,0 +1,23 @@
+"""`opelab export`: one seed's simulated episodes, in the log layout."""
+
+from pathlib import Path
+
+from hydra.types import RunMode
+
+from opelab.data.writing import write_logs
+from opelab.experiments.planning import plan
+from opelab.experiments.program import make_loader, reporting_mistakes
+from opelab.experiments.worlds import build_world
+
+
+@reporting_mistakes
+def export(output: Path, overrides: list[str]) -> int:
+    loader = make_loader()
+    config = plan(loader, loader.sweep_config("config", overrides, RunMode.RUN))[0].config
+    world = build_world(config)
+    data = world.episodes(config["n_episodes"], config["seed"])
+    write_logs(data, output)
+    print(f"Wrote {data.n_episodes:,} episodes and {data.n_rows:,} steps to {output}.")
+    if truth := world.truth(config["gamma"], config["truth_episodes"]):
+        print(f"True value: {truth.value:.6g} (gamma {config['gamma']}, horizon {data.horizon})")
+    return 0

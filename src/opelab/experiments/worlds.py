@@ -1,0 +1,92 @@
+"""Where a job's episodes come from: a simulator, or a user's logs."""
+
+import json
+from abc import ABC, abstractmethod
+from functools import lru_cache
+from typing import Any
+
+from hydra.utils import instantiate
+
+from opelab.data import Trajectories
+from opelab.envs import Simulator, Truth
+from opelab.envs.finite import FiniteModel
+from opelab.evaluation.bounds import Range
+from opelab.evaluation.evaluating import check_question
+from opelab.evaluation.loading import read_logs
+from opelab.experiments.instantiation import build, check_arguments, explained, parameters_of
+from opelab.experiments.settings import Config
+from opelab.policies import Policy, as_policy
+
+
+class World(ABC):
+    has_features: bool
+    is_slow = False  # whether jobs should share its episodes through the disk
+    target: Policy | None = None
+    reward_range: Range | None = None
+
+    @abstractmethod
+    def episodes(self, n_episodes: int, seed: int) -> Trajectories: ...
+
+    def truth(self, gamma: float, max_episodes: int) -> Truth | None:
+        return None
+
+
+class Simulation(World):
+    target: Policy
+
+    def __init__(self, simulator: Simulator, behavior: Policy, target: Policy) -> None:
+        self._simulator, self._behavior, self.target = simulator, behavior, target
+        self.has_features = simulator.has_features
+        self.is_slow = not isinstance(simulator.dynamics, FiniteModel)
+
+    def episodes(self, n_episodes: int, seed: int) -> Trajectories:
+        return self._simulator.log(self._behavior, self.target, n_episodes, seed)
+
+    def truth(self, gamma: float, max_episodes: int) -> Truth:
+        return self._simulator.truth(self.target, gamma, max_episodes)
+
+
+class Logs(World):
+    """The same episodes for every seed, and no true value."""
+
+    def __init__(
+        self,
+        path: str,
+        columns: dict[str, str] | None = None,
+        horizon: int | None = None,
+        target: Any = None,
+        reward_range: Range | None = None,
+    ) -> None:
+        self._data = read_logs(path, columns=columns, horizon=horizon, target=target)
+        self.reward_range = reward_range
+        self.has_features = self._data.space is not None and self._data.space.features is not None
+        check_question(self._data, 1.0, reward_range)
+
+    def episodes(self, n_episodes: int, seed: int) -> Trajectories:
+        return self._data
+
+
+def build_world(config: Config) -> World:
+    return _world(json.dumps([config["env"], config["policy_pair"]]))
+
+
+@lru_cache(maxsize=2)
+def _world(description: str) -> World:
+    env, pair = json.loads(description)
+    if env.get("_target_") == f"{__name__}.Logs":
+        return build("env", env)
+    horizon = env["horizon"]
+    with explained("env"):
+        if horizon is None:
+            raise ValueError("a simulator needs a horizon")
+        if "horizon" not in parameters_of(env):
+            del env["horizon"]
+        check_arguments("env", env)
+        simulator = Simulator(instantiate(env, _partial_=True, _convert_="all"), horizon)
+    with explained("policy_pair"):
+        policies = {}
+        for role, source in pair.items():
+            built = build(f"policy_pair.{role}", source) if isinstance(source, dict) else source
+            policies[role] = as_policy(built)
+            simulator.check(policies[role], role)
+    return Simulation(simulator, **policies)

@@ -1,0 +1,86 @@
+"""An evaluation in words and rows, ready for any medium to draw."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from opelab.evaluation.diagnostics import describe
+from opelab.evaluation.ranking import Ranking
+from opelab.evaluation.result import Evaluation
+
+
+@dataclass(frozen=True)
+class Findings:
+    setting: str
+    headline: str
+    reason: str
+    rows: list[tuple[str, str, str, str]]  # estimator, value, interval, note
+    checks: list[str]
+    warnings: list[str]
+    left_out: list[str]
+
+
+def findings(result: Evaluation) -> Findings:
+    figures = result.diagnostics
+    setting = (
+        f"{figures['n_episodes']:,} episodes, {figures['n_steps']:,} steps, "
+        f"{figures['n_actions']:,} actions. "
+        f"Gamma {figures['gamma']:g}, horizon {figures['horizon']:,}."
+    )
+    if figures["function_class"]:
+        setting += f" {figures['n_states']:,} states, {figures['function_class']} fits."
+    rows = []
+    for name, x in result.items():
+        note = "the behaviour policy's value" if name == "naive" else ""
+        rows.append(
+            (name, *figures_of(x.value, x.lower, x.upper), note if x.status == "ok" else x.status)
+        )
+    headline = "There is no estimate."
+    if result.recommended:
+        _, value, interval, _ = rows[list(result).index(result.recommended)]
+        headline = f"Value {value}" + f", 95% interval {interval}" * bool(interval)
+        headline += f" ({result.recommended})"
+    checks = describe(figures)
+    if figures["guaranteed_lower"] is not None:
+        checks.insert(
+            0,
+            f"With a 95% guarantee, the value is at least {figures['guaranteed_lower']:.4g}.",
+        )
+    by_reason = defaultdict(list)
+    for name, reason in result.left_out.items():
+        by_reason[reason].append(name)
+    left_out = [f"{', '.join(names)}: {reason}." for reason, names in by_reason.items()]
+    return Findings(setting, headline, result.reason, rows, checks, result.warnings, left_out)
+
+
+def ranking_rows(ranking: Ranking) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
+    """The candidates, best first, and the differences."""
+    candidates: list[tuple[str, ...]] = []
+    for name in ranking.order:
+        result = ranking.evaluations[name]
+        best = result[result.recommended] if result.recommended else None
+        shown = (
+            figures_of(best.value, best.lower, best.upper) if best else figures_of(None, None, None)
+        )
+        candidates.append((name, *shown, result.recommended or ""))
+    differences: list[tuple[str, ...]] = [
+        (
+            f"{a} - {b}",
+            *figures_of(*gap),
+            "better" if gap.lower > 0 else "worse" if gap.upper < 0 else "cannot tell",
+        )
+        for (a, b), gap in ranking.differences.items()
+    ]
+    return candidates, differences
+
+
+def figures_of(value: float | None, lower: float | None, upper: float | None) -> tuple[str, str]:
+    """A value and its interval, with as many digits as the interval's width calls for."""
+    if value is None:
+        return "no number", ""
+    if lower is None or upper is None:
+        return f"{value:.6g}", ""
+    size, width = max(abs(lower), abs(upper)), upper - lower
+    digits = math.ceil(math.log10(size / width)) + 3 if 0 < width < math.inf else 6
+    digits = min(max(digits, 4), 10)
+    return f"{value:.{digits}g}", f"{lower:.{digits}g} to {upper:.{digits}g}"
