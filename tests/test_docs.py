@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,7 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     runners = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
     for language, title, text in BLOCK.findall(page.read_text()):
         if title:

@@ -36,7 +36,7 @@ def main(task):
     for _ in range(1 if task == "intervals" else 3):
         start = time.perf_counter()
         if task == "intervals":
-            values = [kind().estimate_interval(**inputs)["mean"] for kind in kinds]
+            values = [kind().estimate_interval(**inputs, random_state=0)["mean"] for kind in kinds]
         else:
             values = [kind().estimate_policy_value(**inputs) for kind in kinds]
         times.append(time.perf_counter() - start)

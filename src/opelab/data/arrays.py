@@ -37,10 +37,10 @@ def divide(numerator: Array | float, denominator: Array, default: Array | float 
     return np.where(defined, numerator / np.where(defined, denominator, 1), default)
 
 
-def log(values: Array) -> Floats:
+def log(values: Array, out: Floats | None = None) -> Floats:
     """The logarithm, with log 0 = -inf and no warning."""
     with np.errstate(divide="ignore"):
-        return np.log(values)
+        return np.log(values, out=out)
 
 
 def sum_by(group: Ints, values: Array | None, n_groups: int) -> Floats:

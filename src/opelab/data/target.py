@@ -1,6 +1,7 @@
 """The two things that estimators ask of the target policy: a ratio, and an expectation.
 
 Both divide by the sum of the target's probabilities, which rounding leaves a little off 1.
+Results are allocated by numpy, which unlike numba asks the system for huge pages.
 """
 
 import numpy as np
@@ -8,10 +9,13 @@ import numpy as np
 from opelab.data.arrays import Array, Floats, Ints, compiled, frozen
 
 
-@compiled
 def ratios(target_probs: Array, behavior_probs: Floats, actions: Ints) -> Floats:
     """pi(a|s) / b(a|s) at each row."""
-    result = np.empty(len(actions))
+    return _ratios(target_probs, behavior_probs, actions, np.empty(len(actions)))
+
+
+@compiled
+def _ratios(target_probs: Array, behavior_probs: Floats, actions: Ints, result: Floats) -> Floats:
     for row in range(len(actions)):
         total = 0.0
         for action in range(target_probs.shape[1]):
@@ -24,12 +28,12 @@ def ratios(target_probs: Array, behavior_probs: Floats, actions: Ints) -> Floats
 
 def expectation(probs: Array, q: Floats, q_row: Ints | None = None) -> Floats:
     """sum_a probs[i, a] q[q_row[i], a] for each i. By default q has a row for each i."""
-    return _expectation(frozen(probs), frozen(q), None if q_row is None else frozen(q_row))
+    q_row = None if q_row is None else frozen(q_row)
+    return _expectation(frozen(probs), frozen(q), q_row, np.empty(len(probs)))
 
 
 @compiled
-def _expectation(probs: Array, q: Floats, q_row: Ints | None) -> Floats:
-    result = np.empty(len(probs))
+def _expectation(probs: Array, q: Floats, q_row: Ints | None, result: Floats) -> Floats:
     for row in range(len(probs)):
         source = row if q_row is None else q_row[row]
         total, mass = 0.0, 0.0

@@ -180,9 +180,13 @@ class Trajectories:
     @cached_property
     def ratios(self) -> Floats:
         """(rows,) the one-step importance ratio."""
+        return frozen(self.fresh_ratios())
+
+    def fresh_ratios(self) -> Floats:
+        """The same in new memory, which the caller may overwrite."""
         if self.behavior_probs is None:
             raise MissingData("it needs the behaviour policy's probabilities")
-        return frozen(target.ratios(self.target_probs, self.behavior_probs, self.actions))
+        return target.ratios(self.target_probs, self.behavior_probs, self.actions)
 
     def numbered_states(self) -> tuple[StateSpace, Ints]:
         if self.space is None or self.states is None:

@@ -20,18 +20,19 @@ class Residuals:
         data, q_rows = problem.data, problem.q_rows(q)
         values = expectation(data.target_probs, q.values, q_rows)
         self.start_values = values[data.first_rows]  # (episodes,)
-        # (rows,) r + gamma V(s') - Q(s, a), and its middle term, which is 0 at a last row.
-        self.errors = _td_errors(
+        # (rows,) r + gamma V(s') - Q(s, a), and its middle term, which only censoring needs.
+        self.errors, self.ahead = values, np.zeros(data.n_rows) if data.censored.any() else None
+        _replace_by_td_errors(
+            values,
+            self.ahead,
             data.offsets,
             data.actions,
             data.rewards,
             frozen(q.values),
             q_rows,
-            values,
             problem.gamma,
         )
-        self.ahead = values
-        self._gamma, self._censored = problem.gamma, bool(data.censored.any())
+        self._gamma = problem.gamma
 
     @staticmethod
     def of(problem: Problem, method: DirectMethod) -> "Residuals":
@@ -40,7 +41,7 @@ class Residuals:
     def partial_estimates(self, weights: StepWeights, *, normalise: bool) -> Floats:
         """(steps + 1, samples). Row j + 1 corrects Q with steps 0 to j; row 0 is Q alone."""
         corrections = weights.discounted_means(self.errors, self._gamma, normalise=normalise)
-        if self._censored:
+        if self.ahead is not None:
             # A cut row has no V(s'): the rows that inherit its weight supply theirs.
             ahead = weights.discounted_means(self.ahead, self._gamma, normalise=normalise)
             corrections += weights.inherited * ahead
@@ -75,21 +76,22 @@ class DoublyRobust(WeightedEstimator):
 
 
 @compiled
-def _td_errors(
+def _replace_by_td_errors(
+    values: Floats,
+    ahead: Floats | None,
     offsets: Ints,
     actions: Ints,
     rewards: Floats,
     q: Floats,
     q_rows: Ints | None,
-    values: Floats,
     gamma: float,
-) -> Floats:
-    """Also overwrites `values`, V(s) at each row, with gamma V(s')."""
-    errors = np.empty(len(actions))
+) -> None:
+    """`values` come in as V(s) at each row. V(s') counts as 0 at a last row."""
     for episode in range(len(offsets) - 1):
         last = offsets[episode + 1] - 1
         for row in range(offsets[episode], last + 1):
-            values[row] = 0.0 if row == last else gamma * values[row + 1]
+            future = 0.0 if row == last else gamma * values[row + 1]
             source = row if q_rows is None else q_rows[row]
-            errors[row] = rewards[row] + values[row] - q[source, actions[row]]
-    return errors
+            values[row] = rewards[row] + future - q[source, actions[row]]
+            if ahead is not None:
+                ahead[row] = future

@@ -110,7 +110,7 @@ def _shares(
     weights: Floats,
     factors: Floats,
     errors: Floats,
-    ahead: Floats,
+    ahead: Floats | None,
     inherited: Floats,
     n_corrected: Ints,
 ) -> Floats:
@@ -121,7 +121,7 @@ def _shares(
         for column in range(len(n_corrected)):
             while step < min(n_corrected[column], offsets[episode + 1] - first):
                 row = first + step
-                error = errors[row] + inherited[step] * ahead[row]
+                error = errors[row] if ahead is None else errors[row] + inherited[step] * ahead[row]
                 total += factors[step] * weights[row] * error
                 step += 1
             shares[episode, column] = total

@@ -14,7 +14,7 @@ from opelab.function_classes.base import Averager
 
 NEGLIGIBLE = 1e-4  # share of the mass at which following it further changes nothing
 TARGET_SHARE = 0.9
-TETHER = 8  # times the averaging fit's typical residual
+TETHER = 6  # times the averaging fit's typical residual
 GUIDE = Linear(max_features=1024)
 MAX_KEPT = 4 * 10**6  # entries: beyond this, neighbouring steps are summed
 
@@ -98,7 +98,7 @@ class Visits:
             residuals = np.abs(targets - centre).take(seen)
             mean = shares @ residuals
             # The geometric mean, so that a runaway's own residuals do not lengthen the tether.
-            length = mean and TETHER * mean * np.exp(shares @ np.log(residuals / mean + 1e-3))
+            length = mean and TETHER * mean * np.exp(shares @ np.log(residuals / mean + 0.1))
             return fitted.clip(centre - length, centre + length)
 
         return hold

@@ -64,9 +64,9 @@ class Problem:
             try:
                 self._shared[key] = build()
             except NoEstimate as reason:
-                self._shared[key] = reason
+                self._shared[key] = NoEstimate(*reason.args)  # its traceback would hold memory
         if isinstance(self._shared[key], NoEstimate):
-            raise self._shared[key]
+            raise NoEstimate(*self._shared[key].args)
         return self._shared[key]
 
     def latest(
@@ -85,7 +85,7 @@ class Problem:
 
     def fit(self, method: DirectMethod) -> QFunction:
         q = method.fit(self)
-        if not np.isfinite(q.values).all():
+        if not np.isfinite(q.values.sum()):
             raise NoEstimate("diverged: the Q function is not finite")
         return q
 
@@ -124,7 +124,7 @@ class Problem:
 
     @cached_property
     def row_weights(self) -> RowWeights:
-        return RowWeights.from_ratios(self.data, self.data.ratios)
+        return RowWeights.of(self.data)
 
     @cached_property
     def step_weights(self) -> StepWeights:

@@ -18,9 +18,10 @@ class RowWeights:
     log_scale: Floats  # (steps,)
 
     @classmethod
-    def from_ratios(cls, data: Trajectories, ratios: Floats) -> "RowWeights":
+    def of(cls, data: Trajectories) -> "RowWeights":
         """The products rho_0 ... rho_t along each episode."""
-        return cls.from_logs(data, log(ratios), accumulate=True)
+        ratios = data.fresh_ratios()
+        return cls.from_logs(data, log(ratios, out=ratios), accumulate=True)
 
     @classmethod
     def from_logs(cls, data: Trajectories, logs: Floats, *, accumulate: bool) -> "RowWeights":

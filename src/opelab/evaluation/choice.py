@@ -13,7 +13,7 @@ def recommend(
     usable = [name for name, x in estimates.items() if x.value is not None and name != "naive"]
     if not usable:
         return None, "No estimator gives a number for the target."
-    uncertainty = Uncertainty.of(problem)
+    uncertainty = Uncertainty(problem)
     widths = {name: sum(uncertainty.spread(estimators[name]).margins()) for name in usable}
     best = min(usable, key=widths.__getitem__)
     if len(usable) == 1:

@@ -53,7 +53,7 @@ def evaluate(
         estimators, left_out = defaults(problem, has_q=q is not None, intervals=intervals)
     chosen = _look_up([estimators] if isinstance(estimators, str) else estimators, known)
 
-    uncertainty = Uncertainty.of(problem)
+    uncertainty = Uncertainty(problem)
     run = uncertainty.with_interval if intervals else uncertainty.estimate
     return Evaluation(
         problem, chosen, {name: run(chosen[name]) for name in track(list(chosen))}, left_out

@@ -76,6 +76,6 @@ def compare(
 
 
 def _measure(result: Evaluation, estimator: Estimator) -> tuple[float, Spread] | None:
-    uncertainty = Uncertainty.of(result.problem)
+    uncertainty = Uncertainty(result.problem)
     value = uncertainty.estimate(estimator).value
     return None if value is None else (value, uncertainty.spread(estimator))

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -33,23 +32,22 @@ STEP_WIS = ImportanceSampling(stepwise=True, normalise=True)
 
 
 class Uncertainty:
+    """It keeps nothing itself: all its work is shared through the problem."""
+
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._resampled_weights: dict[int, StepWeights] = {}
 
-    @staticmethod
-    def of(problem: Problem) -> "Uncertainty":
-        return problem.shared("uncertainty", lambda: Uncertainty(problem))
-
-    @cached_property
+    @property
     def bounds(self) -> Bounds:
-        return Bounds.of(self._problem)
+        return self._problem.shared("bounds", lambda: Bounds.of(self._problem))
 
-    @cached_property
+    @property
     def samples(self) -> Samples:
-        data = self._problem.data
-        n_samples = int(np.clip(RESAMPLED_STEPS // data.longest, MIN_RESAMPLES, MAX_RESAMPLES))
-        return Samples.bootstrap(data, n_samples, self._problem.rng("intervals"))
+        problem, data = self._problem, self._problem.data
+        count = min(max(RESAMPLED_STEPS // data.longest, MIN_RESAMPLES), MAX_RESAMPLES)
+        return problem.shared(
+            "samples", lambda: Samples.bootstrap(data, count, problem.rng("intervals"))
+        )
 
     def estimate(self, estimator: Estimator) -> Estimate:
         return self._problem.shared(
@@ -144,17 +142,20 @@ class Uncertainty:
 
     def _bootstrap(self, estimator: WeightedEstimator, value: float) -> Spread:
         rows = estimator.weights(self._problem).rows
-        if id(rows) not in self._resampled_weights:
-            self._resampled_weights[id(rows)] = StepWeights(self._problem.data, rows, self.samples)
-        resampled = estimator.values(self._problem, self._resampled_weights[id(rows)])
+        weights = self._problem.shared(
+            ("resampled", id(rows)), lambda: StepWeights(self._problem.data, rows, self.samples)
+        )
+        resampled = estimator.values(self._problem, weights)
         return self._beyond_weights(Spread(resampled, math.inf), estimator, value)
 
     def _beyond_weights(self, spread: Spread, estimator: WeightedEstimator, value: float) -> Spread:
-        """Few effective episodes leave room for rare ones. A mean weight well below 1 shows that
-        the rest of the target's episodes are missing, and those may be worth anything."""
+        """Few effective episodes leave room for rare ones, and a mean weight below 1 hints at
+        them. One well below 1 shows that the rest of the target's episodes are missing, and
+        those may be worth anything."""
         weights = estimator.weights(self._problem)
         sizes = weights.effective_sizes
-        plausible = mean_weights(weights) * (1 + divide(2.0, np.sqrt(sizes)))
+        means = mean_weights(weights)
+        plausible = means * (1 + divide(2.0, np.sqrt(sizes)))
         missing = np.where(weights.blind[:, 0], 1.0, (1 - plausible).clip(0))
         stakes = self._problem.discounts if estimator.stepwise else 1.0
 
@@ -165,7 +166,7 @@ class Uncertainty:
         return replace(
             spread,
             degrees_of_freedom=min(spread.degrees_of_freedom, Z_SQUARED * (1 / rare - 1) - 1),
-            rare=self.bounds.rare(value, rare),
+            rare=self.bounds.rare(value, min(rare + overall((1 - means).clip(0)), 1)),
             unknown=Margins(*(overall(missing) * side for side in self.bounds.room(value))),
         )
 
@@ -187,14 +188,15 @@ class Uncertainty:
 
     def _jackknife(self, estimator: Estimator) -> Spread:
         """Refit without each of a few groups of episodes."""
-        values = [part.evaluate(estimator).value for part in self._parts]
+        values = [
+            part.evaluate(estimator).value for part in self._problem.shared("parts", self._parts)
+        ]
         n = len(values)
         variance = (
             math.inf if n < 2 or None in values else (n - 1) * float(np.var(np.array(values)))
         )
         return replace(self._nothing(), degrees_of_freedom=n - 1, extra_variance=variance)
 
-    @cached_property
     def _parts(self) -> list[Problem]:
         problem = self._problem
         n_groups = min(N_REFITS, problem.data.n_episodes)

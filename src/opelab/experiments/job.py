@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Floats, divide
+from opelab.data.arrays import Array, Floats, divide
 from opelab.estimators import MAGIC, DirectMethod, Problem
 from opelab.evaluation.evaluating import pose
 from opelab.evaluation.uncertainty import Uncertainty
@@ -88,7 +88,7 @@ class Job:
     def _run_cell(self, planned: PlannedCell, problem: SharedProblem) -> None:
         estimate, seconds = problem.timed(planned.estimator)
         if self._config["intervals"]:
-            estimate = Uncertainty.of(problem).add_interval(planned.estimator, estimate)
+            estimate = Uncertainty(problem).add_interval(planned.estimator, estimate)
         cell, index = self._cells[planned.name], problem.seed - self._config["seed"]
         value = None if estimate.value is None else float(estimate.value)
         diagnostics = problem.shared("overlap", lambda: _overlap(problem)) | estimate.diagnostics
@@ -108,7 +108,7 @@ class Job:
         if estimate.learned and index < self._config["mlflow"]["artifact_seeds"]:
             path = self._folder / cell.name / f"seed_{problem.seed}.npz"
             with atomic(path, binary=True, durable=False) as file:
-                np.savez(file, allow_pickle=False, **estimate.learned)
+                np.savez(file, allow_pickle=False, **_storable(estimate.learned))
 
     def _fail(self, planned: PlannedCell) -> None:
         cell = self._cells[planned.name]
@@ -146,6 +146,13 @@ def _overlap(problem: Problem) -> dict[str, float]:
             return overlap | {"unsupported_mass": unsupported / data.n_rows}  # M is infinite
     log10 = data.horizon * math.log10(max(ratios.max(), 1.0))
     return overlap | {"log10_mismatch": log10} | ({"mismatch": 10**log10} if log10 < 300 else {})
+
+
+def _storable(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Text labels are Python objects, which numpy would have to pickle."""
+    return {
+        name: x.astype(str) if np.asarray(x).dtype == object else x for name, x in arrays.items()
+    }
 
 
 def _thin(curve: Floats) -> list[tuple[int, float]]:

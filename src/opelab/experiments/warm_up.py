@@ -1,9 +1,13 @@
 """Loading compiled loops before anything is timed. As a script, it compiles them for good."""
 
+from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from opelab import estimators
-from opelab.envs import Simulator, ToyGraph
+from opelab.envs import MountainCar, Simulator, ToyGraph
+from opelab.evaluation.evaluating import evaluate
 from opelab.policies import Fixed
 
 
@@ -16,6 +20,7 @@ def warm_up(*, with_solver: bool) -> None:
         estimators.ImportanceSampling(),
         estimators.DoublyRobust(estimators.MRDR()),
         estimators.Retrace(),
+        estimators.IH(),
     ):
         problem.evaluate(estimator)
     if with_solver:
@@ -24,5 +29,18 @@ def warm_up(*, with_solver: bool) -> None:
         problem.evaluate(estimators.MAGIC())
 
 
+def _compile_for_logs() -> None:
+    """Each layout of the arrays has machine code of its own."""
+    simulated = Simulator(lambda: ToyGraph(3, True), 3).log(
+        Fixed([0.5, 0.5]), Fixed([0.4, 0.6]), 16, 0
+    )
+    for data in (simulated, replace(simulated, terminated=np.arange(16) < 8, horizon=4)):
+        for target in (None, "uniform"):
+            evaluate(data, target=target, q=np.zeros(data.target_probs.shape)).to_dict()
+    policy = Fixed([0.2, 0.3, 0.5])
+    evaluate(Simulator(MountainCar, 50).log(policy, policy, 4, 0), estimators=["fqe"])
+
+
 if __name__ == "__main__":
     warm_up(with_solver=True)
+    _compile_for_logs()

@@ -152,7 +152,7 @@ def _entry(cell: Cell, threshold: float, published: float | None) -> Entry:
     exact = metrics.get("mse", math.inf) <= (ROUNDING * (cell.truth or 1)) ** 2
     if "mse" in metrics:
         text = "exact" if exact else scientific(metrics["mse"])
-    elif cell.estimates:
+    elif cell.estimates and not cell.traceback:
         text = f"{metrics['mean_estimate']:.6g}" if cell.truth is None else "overflow"
     else:
         text = "failed" if cell.traceback else "no number"

@@ -65,7 +65,7 @@ def explained(name: str) -> Iterator[None]:
         yield
     except duckdb.Error as error:
         cause = " ".join(str(error).split("Possible")[0].split("LINE 1")[0].split())[:400]
-        remedy = "Check that it is whole, and saved as UTF-8 with one header row"
+        remedy = "Check that it is whole, and is UTF-8 with one kind of line ending"
         raise DataError(f"it cannot be read: {cause.rstrip('.')}. {remedy}", place=name) from None
 
 
@@ -168,7 +168,7 @@ def _text(
 ) -> Source:
     """Every cell stays text, since its column's role decides how it is read."""
     header: list[str] = []
-    selects = []
+    selects, lines = [], []
     for index, part in enumerate(parts):
         connection.execute(
             f"create table part{index} as from read_csv({_pattern(part)}, {_AS_CELLS})"
@@ -185,12 +185,11 @@ def _text(
         _refuse_overflow(table, top[line], line, part)
         order = sorted(range(len(header)), key=top[line].__getitem__)
         cells = ", ".join(f"{table.columns[column]} as c{i}" for i, column in enumerate(order))
-        filled = f"trim(concat({', '.join(table.columns)})) != ''"
-        selects.append(
-            f"select rowid as line, {cells} from part{index} where rowid > {line} and {filled}"
-        )
+        blank = f"trim(concat({', '.join(table.columns)})) = ''"
+        connection.execute(f"delete from part{index} where rowid <= {line} or {blank}")
+        lines.append(connection.sql(f"select rowid as n from part{index}").fetchnumpy()["n"])
+        selects.append(f"select {cells} from part{index}")
 
-    lines = [connection.sql(f"select line from ({sql})").fetchnumpy()["line"] for sql in selects]
     relation = connection.sql(" union all ".join(selects))
     rank = {
         column: i for i, column in enumerate(sorted(range(len(header)), key=header.__getitem__))

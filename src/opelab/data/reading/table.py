@@ -88,7 +88,7 @@ class Table:
             percent = f"try_cast(trim(rtrim({text}, '%')) as double) / 100"
             words = f"when {text} in ('true', 'yes') then 1 when {text} in ('false', 'no') then 0"
             rest = f"case when ends_with({text}, '%') then {percent} {words} end"
-            sql = f"coalesce(try_cast({text} as double), {rest})"
+            sql = f"coalesce(try_cast({sql} as double), try_cast({text} as double), {rest})"
         return self._fetch(f"coalesce(({sql})::double, 'nan')")
 
     def empty(self, name: str) -> Bools:
@@ -106,7 +106,9 @@ class Table:
     def labels(self, name: str, *, optional: bool = False, named: bool = True) -> Labels:
         """Without `named`, text labels are only told apart."""
         text, sql = self._text(name), self._sql(name)
-        if self._is_typed(name):
+        is_plain = f"try_cast({sql} as bigint)::varchar is not distinct from {sql}::varchar"
+        if self._is_typed(name) or self._aggregate(f"bool_and({is_plain})"):
+            sql = sql if self._is_typed(name) else f"{sql}::bigint"
             missing = f"coalesce(isnan({sql}::double), true)"
             is_whole, whole = f"{sql} = try_cast({sql} as bigint)", f"try_cast({sql} as bigint)"
         else:
@@ -151,7 +153,7 @@ class Table:
 
     def _check_commas(self, name: str) -> None:
         """In 1,250 the comma may mark decimals or thousands. The rest of the table must say."""
-        commas = self._fetch(f"contains({self._text(name)}, ',')")
+        commas = self._fetch(f"coalesce(contains({self._sql(name)}::varchar, ','), false)")
         if commas.any() and not self._commas_are_decimal:
             problem = "the comma may mark decimals or thousands; write 1.25 or 1250"
             self.refuse(commas, name, problem)
