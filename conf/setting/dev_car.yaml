@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: mountaincar
+
+n_seeds: 10

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: toygraph
+
+env: {horizon: 16, stochastic_transitions: true}

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: taxi
+
+env: {horizon: 50, is_rainy: true}

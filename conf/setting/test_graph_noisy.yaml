@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: toygraph
+
+env: {horizon: 12, stochastic_rewards: true}
