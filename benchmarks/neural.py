@@ -16,7 +16,7 @@ from opelab.function_classes import Neural
 from opelab.policies import EpsilonGreedy, QNetwork
 from opelab.policies.scores import SHIPPED
 
-GAMMA, PEER_SECONDS = 0.99, 30
+GAMMA, PEER_SECONDS = 0.99, 20
 PEER_SETTINGS = [
     {"batch_size": size, "learning_rate": rate, "target_update_interval": interval}
     for size, rate, interval in [

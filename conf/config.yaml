@@ -5,12 +5,16 @@ defaults:
   - policy_pair: tg0_tg2
   - env: toygraph  # after the groups above, since it chooses their defaults
   - experiment: null
+  - setting: null  # one problem of the suite
   - override hydra/launcher: joblib
   - override hydra/hydra_logging: disabled
   - override hydra/job_logging: none
 
 gamma: 1.0
 lambda: 0.9  # for Retrace, Q(lambda) and Tree-Backup
+q: [mdp, reg, mrdr, fqe, retrace, q_lambda, tree]  # for every hybrid, unless it has its own
+history: 0  # past steps added to each state
+propensities: logged  # or estimated, as if the log had none
 n_episodes: 1024
 n_seeds: 10
 seed: 0  # the first of them

@@ -12,6 +12,7 @@ from opelab.estimators import (
     MAGIC,
     MDP,
     MRDR,
+    DoubleRL,
     DoublyRobust,
     ImportanceSampling,
     Naive,
@@ -19,6 +20,7 @@ from opelab.estimators import (
     QLambda,
     Reg,
     Retrace,
+    StateActionRatio,
     TreeBackup,
 )
 from opelab.policies import Table
@@ -47,7 +49,15 @@ HYBRIDS = {
         "magic": MAGIC(q),
     }.items()
 }
-ALL = {"naive": Naive(), "ih": IH(), **SAMPLING, **DIRECT, **HYBRIDS}
+ALL = {
+    "naive": Naive(),
+    "ih": IH(),
+    "sa_ratio": StateActionRatio(),
+    "drl": DoubleRL(),
+    **SAMPLING,
+    **DIRECT,
+    **HYBRIDS,
+}
 
 BEHAVIOR = Table([[0.5, 0.5], [0.6, 0.4], [0.45, 0.55]])
 TARGET = Table([[0.35, 0.65], [0.5, 0.5], [0.3, 0.7]])

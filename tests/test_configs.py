@@ -37,6 +37,11 @@ def test_an_environment_builds_with_its_defaults(env):
     assert [cell.settings["env"] for cell in cells(f"env={env}", *path)] == [env]
 
 
+def test_the_suite_builds_and_holds_a_third_out():
+    names = [cell.settings["setting"] for cell in cells("experiment=suite", "estimator=auto")]
+    assert len(names) == 3 * sum(name.startswith("test_") for name in names) >= 30
+
+
 def test_experiments_can_be_swept_and_narrowed():
     assert len(cells("experiment=table5,table7")) == 82
     assert [cell.name for cell in cells("experiment=table5", "estimator=ih")] == ["ih"]
@@ -68,6 +73,7 @@ def test_lambda_reaches_a_hybrids_direct_method():
         ("env=mountaincar function_class=tabular", "needs discrete states"),
         ("env=cartpole env.id=Pendulum-v1", "only Discrete actions"),
         ("env=taxi policy_pair=mc0_mc1", "policy fails on this environment"),
+        ("env=cartpole function_class=cnn", "needs channels, and images"),
         ("estimator=1", "takes a config"),
         ("seed=range(1000000000)", "at most 100,000 jobs"),
     ],

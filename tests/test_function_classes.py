@@ -155,7 +155,7 @@ def test_cuda_is_used_or_refused():
     cuda = Neural(device="cuda", budget=600)
     if not torch.cuda.is_available():
         with pytest.raises(ValueError, match="no CUDA device"):
-            cuda.check(has_features=True)
+            cuda.check((4,))
         return
     data, truth = world("pole", 96)
     assert Problem(data, 0.99, cuda).evaluate(FQE()).value == pytest.approx(truth, rel=0.15)

@@ -64,10 +64,9 @@ def test_cut_episodes_are_worth_the_full_horizon(name):
 
 def test_terminated_episodes_inherit_no_weight():
     # One episode ends at once, one is cut at once, and one goes on and stands for both.
-    data = constant_log(3, 2, [1.0], [1.0], lengths=[1, 1, 2], terminated=[True, False, False])
-    assert values(data, ALL) == pytest.approx(dict.fromkeys(ALL, 1 + 2 / 3), abs=0.12)
-    exact = {name: ALL[name] for name in ALL if not name.startswith("magic")}
-    assert values(data, exact) == pytest.approx(dict.fromkeys(exact, 1 + 2 / 3))
+    ends = {"lengths": [1, 1, 2] * 500, "terminated": [True, False, False] * 500}
+    for name, value in values(constant_log(1500, 2, [1.0], [1.0], **ends), ALL).items():
+        assert value == pytest.approx(1 + 2 / 3, abs=0.01 if name == "drl" else 1e-9), name
 
 
 @pytest.mark.parametrize("name", [name for name in ALL if name not in ("is", "step_is")])
@@ -147,7 +146,7 @@ def test_a_flag_on_every_last_step_is_no_chance_of_ending():
 def test_huge_weights_give_a_number_or_a_reason(name):
     data = constant_log(3, 600, [0.2, 0.8], [0.8, 0.2], actions=0)
     estimate = Problem(data).evaluate(ALL[name])
-    if not name.startswith(("is", "step_is", "dr")) and not name.endswith(("reg", "mrdr")):
+    if not name.startswith(("is", "step_is", "dr_")) and not name.endswith(("reg", "mrdr")):
         assert estimate.value == pytest.approx(600)
     else:
         assert estimate.value is None

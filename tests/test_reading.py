@@ -103,6 +103,7 @@ def test_columns_are_mapped(tmp_path):
         ("-1.5", "NaN", "row 3, column 'reward'.*fill it in"),
         ("-1.5", "inf", "row 3, column 'reward'.*give a number"),
         ("-1.5", '"1,250"', "row 3, column 'reward'.*decimals or thousands"),
+        (CLEAN, "action;reward;behavior_prob\na;1.250;0,5", "row 2, column 'reward'.*thousands"),
         ("0.75", "0", "row 4, column 'behavior_prob'.*is 0"),
         ("0.75", "75", "row 4, column 'behavior_prob'.*above 1"),
         ("0.75", "-0.29", "row 4, column 'behavior_prob'.*log-probabilities"),
@@ -129,6 +130,27 @@ def test_columns_are_mapped(tmp_path):
 def test_bad_input(old, new, message, tmp_path):
     with pytest.raises(DataError, match=rf"log\.csv.*{message}"):
         read(tmp_path, CLEAN.replace(old, new))
+
+
+def test_nothing_is_passed_over_in_silence(tmp_path):
+    data = read(tmp_path, CLEAN.replace("episode,step", "session,t"))
+    assert "not used: session, t. If one is the episode or step column" in data.notes[-1]
+
+    frame = pd.read_csv(tmp_path / "log.csv").rename(columns={"session": "episode", "t": "step"})
+    assert opelab.read_logs(frame.set_index(["episode", "step"])).n_episodes == 3
+    (tmp_path / "log.csv.1").write_text(CLEAN)
+    with pytest.raises(DataError, match=r"log\.csv\.1: this part cannot be read"):
+        opelab.read_logs(tmp_path)
+    (tmp_path / "parts").mkdir()
+    frame.to_parquet(tmp_path / "parts/a.parquet")
+    frame.drop(columns="terminated").to_parquet(tmp_path / "parts/b.parquet")
+    with pytest.raises(DataError, match=r"b\.parquet: its columns differ"):
+        opelab.read_logs(tmp_path / "parts")
+
+
+def test_a_policys_frame_is_read_by_name(tmp_path):
+    data = read(tmp_path, CLEAN, target=lambda s: pd.DataFrame({"Stop": 0.2, "go": 0.8}, index=s))
+    assert dict(zip(data.labels, data.target_probs[0], strict=True)) == {"go": 0.8, "stop": 0.2}
 
 
 def test_too_many_actions_are_refused():

@@ -9,6 +9,7 @@ env:
   stochastic_transitions: false
   stochastic_rewards: false
   sparse_rewards: false
+  aliased: false
 
 gamma: 0.98
 lambda: 1.0

@@ -1,3 +1,3 @@
 _target_: opelab.estimators.DoublyRobust
-q: [mdp, reg, mrdr, fqe, retrace, q_lambda, tree]
+q: ${q}
 normalise: false

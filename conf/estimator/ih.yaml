@@ -1,3 +1,3 @@
 _target_: opelab.estimators.IH
-batch_size: null  # the kernel matrix's side; null is exact for discrete states
+batch_size: null  # the kernel matrix's side, or auto; null compares all rows
 stationary: false

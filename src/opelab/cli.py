@@ -84,8 +84,9 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
         help="bounds on a reward; adds a guaranteed lower bound",
     )
     add("--function-class", choices=["auto", "tabular", "linear", "nn"], default="auto")
+    add("--history", type=_count, default=0, metavar="K", help="add K past steps to each state")
     add("--no-intervals", dest="intervals", action="store_false")
-    add("--seed", type=_seed, default=0, help="for resampling and fits (default: 0)")
+    add("--seed", type=_count, default=0, help="for resampling and fits (default: 0)")
     add("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(command=_evaluate)
 
@@ -118,7 +119,7 @@ def _range(text: str) -> tuple[float, float]:
     return low, high
 
 
-def _seed(text: str) -> int:
+def _count(text: str) -> int:
     if not text.isdigit():
         raise argparse.ArgumentTypeError("give a whole number from 0")
     return int(text)

@@ -33,6 +33,12 @@ def run(options: Namespace) -> int:
         place = "" if error.place or error.column is None else f"{options.logs}, "
         print(f"opelab: {place}{error}", file=sys.stderr)
         return 2
+    if isinstance(outcome, Evaluation) and all(
+        x.status.startswith("unavailable") for x in outcome.values()
+    ):
+        for name, estimate in outcome.items():
+            print(f"opelab: {options.logs}: {name} is {estimate.status}", file=sys.stderr)
+        return 2
     if options.json:
         print(json.dumps(summary, allow_nan=False))
     elif isinstance(outcome, Ranking):
@@ -61,6 +67,7 @@ def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
         "intervals": options.intervals,
         "reward_range": options.reward_range,
         "function_class": options.function_class,
+        "history": options.history,
         "seed": options.seed,
         "track": track,
     }

@@ -29,7 +29,6 @@ def assemble(
     state_labels: Array | None = None,
     feature_columns: tuple[Column, ...] = (),
     origin: Callable[[int], str] | None = None,
-    notes: tuple[str, ...] = (),
 ) -> Trajectories:
     """Rows come episode by episode; the flags and final observations have one entry an episode.
 
@@ -83,7 +82,6 @@ def assemble(
         target_probs=placeholder if target_probs is None else _as_floats(target_probs[kept]),
         has_target=target_probs is not None,
         origin=origin and locate,
-        notes=notes,
         terminated=terminated,
         horizon=horizon,
         behavior_probs=logged,

@@ -1,5 +1,6 @@
 """States are numbered; a StateSpace says what the numbers stand for."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,6 +40,11 @@ class StateSpace:
     features: Array | None = None
     labels: Array | None = None
     columns: tuple[Column, ...] = ()  # what the features stand for, if they came from a table
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one observation."""
+        return () if self.features is None else self.features.shape[1:]
 
     @property
     def has_categories(self) -> bool:
@@ -86,7 +92,8 @@ def _fingerprints(rows: Array) -> Array:
     """A 64-bit hash of each row, which sorts far faster than the rows do."""
     if rows.dtype.kind == "f":
         rows = rows + 0.0  # -0.0 is 0.0
-    words = np.ascontiguousarray(rows).view(f"u{rows.dtype.itemsize}")
+    rows = np.ascontiguousarray(rows)
+    words = rows.view(f"u{math.gcd(rows[0].nbytes, 8)}")
     hashes = np.zeros(len(rows), dtype=np.uint64)
     for column in words.T:
         hashes = (hashes ^ column) * np.uint64(0x9E3779B97F4A7C15)

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from gymnasium import spaces
+from scipy import sparse
 
 from opelab.data.arrays import Array, Bools, Floats, Ints
 from opelab.envs.batched import BatchedEnv, Dynamics, Outcomes, draw
@@ -58,8 +60,8 @@ class FiniteModel(Dynamics):
 
     def backup(self, values: Floats, gamma: float) -> Floats:
         """Q (states, actions), one step before the state values `values`."""
-        future = np.where(self.terminal, 0.0, values[self.next_states])
-        return np.einsum("sab,sab->sa", self.probs, self.rewards + gamma * future)
+        rewards, moves = self._expected
+        return rewards + gamma * (moves @ values).reshape(rewards.shape)
 
     def value(self, policy: Floats, gamma: float, horizon: int) -> float:
         """The expected return over `horizon` steps of `policy` (states, actions)."""
@@ -67,6 +69,24 @@ class FiniteModel(Dynamics):
         for _ in range(horizon):
             values = np.einsum("sa,sa->s", policy, self.backup(values, gamma))
         return float(self.start_probs @ values)
+
+    def best_q(self, gamma: float) -> Floats:
+        """By value iteration, and rounded so that ties break alike on every machine."""
+        values = np.zeros(len(self.start_probs))
+        for _ in range(10_000):
+            q = self.backup(values, gamma)
+            previous, values = values, q.max(axis=1)
+            if np.allclose(values, previous, rtol=1e-12, atol=0):
+                break
+        return q.round(10)
+
+    @cached_property
+    def _expected(self) -> tuple[Floats, sparse.csr_array]:
+        n_states, n_actions, _ = self.probs.shape
+        state, action, _ = going_on = np.nonzero(self.probs * ~self.terminal)
+        moves = self.probs[going_on], (state * n_actions + action, self.next_states[going_on])
+        rewards = (self.probs * self.rewards).sum(axis=2)
+        return rewards, sparse.csr_array(moves, shape=(n_states * n_actions, n_states))
 
 
 class FiniteEnv(BatchedEnv):

@@ -36,7 +36,8 @@ class Simulator:
             )
         self.horizon = horizon
         self.n_actions = int(env.action_space.n)
-        self.has_features = not isinstance(env.observation_space, spaces.Discrete)
+        seen = env.observation_space
+        self.shape = seen.shape if seen.shape is not None else (spaces.flatdim(seen),)
         self.dynamics = known_dynamics(env) or VectorisedDynamics(make_env)
 
     def check(self, policy: Policy, name: str) -> None:

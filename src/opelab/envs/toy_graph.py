@@ -12,6 +12,7 @@ class ToyGraph(FiniteEnv):
 
     Entering an odd state pays +1 and an even one -1. The last step ignores the action, pays by
     the parity of the state that it leaves, and enters the absorbing state 2 * horizon - 1.
+    With `aliased`, only the step is observed, so the two rows look alike.
     """
 
     def __init__(
@@ -20,6 +21,7 @@ class ToyGraph(FiniteEnv):
         stochastic_transitions: bool = False,
         stochastic_rewards: bool = False,
         sparse_rewards: bool = False,
+        aliased: bool = False,
     ) -> None:
         absorbing = 2 * horizon - 1
         state, action, slipped = np.indices((absorbing + 1, 2, 2 if stochastic_transitions else 1))
@@ -35,5 +37,6 @@ class ToyGraph(FiniteEnv):
             rewards=paid * np.where(np.where(terminal, state, next_state) % 2, 1.0, -1.0) + 0.0,
             terminal=terminal,
             reward_noise=paid.astype(np.float64) if stochastic_rewards else None,
+            observations=step[:, 0, 0] if aliased else None,
         )
         super().__init__(model, horizon)

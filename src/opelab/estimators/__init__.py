@@ -10,6 +10,7 @@ from opelab.estimators.mdp import MDP
 from opelab.estimators.mrdr import MRDR
 from opelab.estimators.problem import Problem
 from opelab.estimators.reg import Reg
+from opelab.estimators.state_action import DoubleRL, StateActionRatio
 from opelab.estimators.traces import QLambda, Retrace, TreeBackup
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "MDP",
     "MRDR",
     "DirectMethod",
+    "DoubleRL",
     "DoublyRobust",
     "Estimate",
     "Estimator",
@@ -30,5 +32,6 @@ __all__ = [
     "QLambda",
     "Reg",
     "Retrace",
+    "StateActionRatio",
     "TreeBackup",
 ]

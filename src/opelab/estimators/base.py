@@ -31,6 +31,7 @@ class Estimate:
     lower: float | None = None  # of the 95% interval
     upper: float | None = None
     spread: Spread | None = field(default=None, repr=False)  # if the estimator knows its own
+    reason: str = ""  # for a choice that the estimator made
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Sensitivity:
     """How a direct estimate depends on the data."""
 
     influence: Floats  # (episodes,) resampling the mean of these mimics refitting
+    corrections: Floats  # (episodes,) the sum of density ratio * Bellman residual
     extra_variance: float  # what that misses where rows are few
     effective_episodes: float
     at_stake: Floats  # (2,) below and above: the future of unseen actions, and the fit's blur

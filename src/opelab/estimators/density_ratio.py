@@ -1,6 +1,7 @@
 """IH (Liu, Li, Tang and Zhou, 2018): weigh steps by the ratio of state densities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from opelab.estimators.kernels import kernel_root
 from opelab.estimators.problem import Problem
 from opelab.estimators.weights import RowWeights, StepWeights
 from opelab.function_classes.losses import Moments
+from opelab.inference import Samples
 
 MAX_BATCH_SIZE = 16_384
 
@@ -24,20 +26,43 @@ class IH(WeightedEstimator):
     w >= 0 minimises the kernel norm of the balance residuals: 1 - w_0(s) at a start, and
     w_t(s) rho - w_t+1(s') at a move. Steps are solved first to last. `stationary` has one
     w for all steps, as Liu et al. do, which is biased if the horizon cuts episodes.
-    `batch_size` is the side of the kernel matrix.
+    `batch_size` is the side of the kernel matrix; "auto" doubles it until that stops mattering.
     """
 
-    batch_size: int | None = None
+    batch_size: int | Literal["auto"] | None = None
     stationary: bool = False
 
     def __post_init__(self) -> None:
         size = self.batch_size
-        if size is not None and not (isinstance(size, int) and 1 <= size <= MAX_BATCH_SIZE):
-            raise ValueError(f"batch_size must be null, or from 1 to {MAX_BATCH_SIZE}, not {size}")
+        if size not in (None, "auto") and not (
+            isinstance(size, int) and 1 <= size <= MAX_BATCH_SIZE
+        ):
+            raise ValueError(
+                f"batch_size must be auto, null, or from 1 to {MAX_BATCH_SIZE}, not {size}"
+            )
 
     def log_ratios(self, problem: Problem) -> Floats:
         """(cells,) log w."""
-        return problem.shared(self, lambda: self._solve(problem))
+        if self.batch_size == "auto":
+            return problem.shared(self, lambda: self._settled(problem)).log_ratios(problem)
+        size = self.batch_size
+        return problem.shared(self, lambda: self._solve(problem, size))
+
+    def _settled(self, problem: Problem) -> "IH":
+        """The first size that moves the estimate by under a quarter of its standard error twice
+        running. Lepski's principle, applied as sizes are tried, since larger ones cost more."""
+        data, estimates = problem.data, []
+        samples = Samples.bootstrap(data, 50, problem.rng("batch size"))
+        size, largest = 32, min(data.n_rows if self.stationary else data.n_episodes, MAX_BATCH_SIZE)
+        while size < largest:
+            trial = replace(self, batch_size=size)
+            weights = trial.weights(problem)
+            estimates.append(trial.values(problem, weights)[0])
+            error = trial.values(problem, StepWeights(data, weights.rows, samples)).std()
+            if len(estimates) > 2 and np.ptp(estimates[-3:]) <= error / 4:
+                return trial
+            size *= 2
+        return replace(self, batch_size=None)
 
     def weights(self, problem: Problem) -> StepWeights:
         data = problem.data
@@ -61,7 +86,7 @@ class IH(WeightedEstimator):
         learned = {"step": cells.step, "state": states, "ratio": np.exp(self.log_ratios(problem))}
         return Estimate(estimate.value, learned=learned)
 
-    def _solve(self, problem: Problem) -> Floats:
+    def _solve(self, problem: Problem, batch_size: int | None) -> Floats:
         data, cells, function = problem.data, problem.cells, problem.approximator()
         log_ratios, rows_by_step = np.full(len(cells), -np.inf), _rows_by_step(problem)
         step_starts, rng = offsets_of(data.running[:-1]), problem.rng("ih")
@@ -69,7 +94,7 @@ class IH(WeightedEstimator):
         def loss_in(block: Block) -> tuple[Moments, Ints, Ints, float]:
             """On w - 1, in units of the mean inflow."""
             rows = rows_by_step[step_starts[block.first] : step_starts[block.stop]]
-            rows, root = kernel_root(problem, rows, self.batch_size, rng)
+            rows, root = kernel_root(problem, rows, batch_size, rng)
             states, unknown = factorize(cells.state[block.cells])
             balance, inflow, log_unit = _balance(problem, block, rows, unknown, log_ratios)
             matrix = (root @ balance).tocsr()
@@ -81,7 +106,7 @@ class IH(WeightedEstimator):
             )
 
         mean_rho = cells.sum_by_action(data.ratios).sum(axis=1) / cells.counts
-        if not (self.stationary or self.batch_size or function.has_limited_capacity):
+        if not (self.stationary or batch_size or function.has_limited_capacity):
             return _arrival_means(problem)
         whole = cells.blocks(data.n_rows)
         if function.learns_features:

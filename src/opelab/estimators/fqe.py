@@ -11,7 +11,7 @@ from opelab.estimators.occupancy import Visits
 from opelab.estimators.problem import Problem
 from opelab.estimators.sensitivity import Ledger
 from opelab.estimators.transitions import Transitions
-from opelab.function_classes.base import Approximator, Averager
+from opelab.function_classes.base import Approximator
 from opelab.function_classes.losses import Squares
 
 
@@ -23,18 +23,24 @@ class FQE(DirectMethod):
     """
 
     def fit(self, problem: Problem) -> QFunction:
-        return backward_induction(problem, Transitions.of(problem), problem.approximator())
+        seen, visits = Transitions.of(problem), Visits.of(problem)
+        ledger = Ledger(problem, visits)
+        return backward_induction(problem, seen, problem.approximator(), visits, ledger)
 
 
-def backward_induction(problem: Problem, model: Transitions, function: Approximator) -> QFunction:
+def backward_induction(
+    problem: Problem,
+    model: Transitions,
+    function: Approximator,
+    visits: Visits,
+    ledger: Ledger | None = None,
+) -> QFunction:
     """Q_k = fit(rewards) + gamma fit(successors V_k-1), until k is the horizon or Q stops moving.
 
     Rewards are fitted apart, since a cut row has a reward and no transition. The logged states
     come first among the model's.
     """
     cells, n_steps = problem.cells, problem.steps_that_matter(1e-300)
-    ledger = None if model.rows is None else Ledger(problem)
-    visits = Visits.of(problem) if ledger else Visits(problem, model)
     reward_function = function.fresh()
     rewards = reward_function.fit(Squares(model.counts, model.rewards))
     if n_steps > 1:
@@ -42,7 +48,7 @@ def backward_induction(problem: Problem, model: Transitions, function: Approxima
             raise NoEstimate("undefined: no row says what came next")
         weights = visits.emphasis() if function.has_limited_capacity else model.weights
         regress = function.iterated_regression(weights, n_fits=n_steps - 1)
-    may_run_away = model.space.features is not None and not isinstance(function, Averager)
+    may_run_away = model.space.features is not None and not function.is_local
     hold = visits.tether() if may_run_away and n_steps > 1 else None
     follows_step = not np.allclose(cells.policy, model.policy[cells.state], rtol=0, atol=1e-6)
     starts = cells.at(0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from opelab.estimators.problem import Problem
 from opelab.estimators.simplex import minimise_on_simplex
 from opelab.estimators.weights import StepWeights
 from opelab.inference import Samples
+from opelab.inference.lepski import lepski
 
 
 @dataclass(frozen=True)
@@ -22,26 +24,34 @@ class MAGIC(Estimator):
 
     g_j follows WDR through step j and Q from there on. Its bias is its distance from a
     bootstrap interval of WDR. `J` is a count of evenly spaced steps j, to which -1 and
-    infinity are added, or a list of steps, used as given.
+    infinity are added, or a list of steps, used as given. With "auto" it is the steps up to
+    Lepski's choice: later ones add variance, and no bias that the data can show.
     """
 
     q: DirectMethod = FQE()  # noqa: RUF009 (it is frozen)
-    J: int | Sequence[float] = 25
+    J: int | Sequence[float] | Literal["auto"] = 25
     confidence: float = 0.5
     n_resamples: int = 200
 
     def __post_init__(self) -> None:
-        if isinstance(self.J, int | np.integer):
+        if isinstance(self.J, str):
+            valid = self.J == "auto"
+        elif isinstance(self.J, int | np.integer):
             valid = self.J >= 0
         else:
-            steps = [] if isinstance(self.J, str | float) else [float(j) for j in self.J]
+            steps = [] if isinstance(self.J, float) else [float(j) for j in self.J]
             valid = bool(steps) and all(j == math.inf or (j >= -1 and j % 1 == 0) for j in steps)
         if not valid:
-            raise ValueError(f"J must be a count, or a list of steps from -1 to inf, not {self.J}")
+            raise ValueError(
+                f"J must be auto, a count, or a list of steps from -1 to inf, not {self.J}"
+            )
         if not 0 < self.confidence < 1 or self.n_resamples < 2:
             raise ValueError("confidence must be between 0 and 1, and n_resamples at least 2")
 
-    def switch_steps(self, horizon: int) -> Floats:
+    def switch_steps(self, problem: Problem, residuals: Residuals) -> Floats:
+        horizon = problem.data.horizon
+        if isinstance(self.J, str):
+            return np.unique(np.linspace(-1, lepski_step(problem, residuals), 25).round())
         if not isinstance(self.J, int | np.integer):
             return np.array([float(j) for j in self.J])
         count = min(self.J, horizon)
@@ -50,7 +60,7 @@ class MAGIC(Estimator):
     def estimate(self, problem: Problem) -> Estimate:
         data, weights = problem.data, problem.step_weights
         residuals = Residuals.of(problem, self.q)
-        steps = self.switch_steps(data.horizon)
+        steps = self.switch_steps(problem, residuals)
         n_corrected = np.minimum(steps + 1, data.longest).astype(np.int64)
         # Steps past the longest episode give one and the same estimate.
         distinct, first, place = np.unique(n_corrected, return_index=True, return_inverse=True)
@@ -83,6 +93,15 @@ class MAGIC(Estimator):
         weights = problem.shared(("magic", self.n_resamples), resample)
         wdr = residuals.partial_estimates(weights, normalise=True)[-1]
         return np.quantile(wdr, [(1 - self.confidence) / 2, (1 + self.confidence) / 2])
+
+
+def lepski_step(problem: Problem, residuals: Residuals) -> int:
+    """The first step j whose partial estimate agrees with all later ones."""
+    longest = problem.data.longest
+    n_corrected = np.unique(np.append(0, np.geomspace(1, longest, 30).round().astype(np.int64)))
+    partial = residuals.partial_estimates(problem.step_weights, normalise=True)[n_corrected, 0]
+    deviations = np.sqrt(np.diag(_covariance(problem, residuals, n_corrected)))
+    return int(n_corrected[lepski(partial, deviations)]) - 1
 
 
 def _covariance(problem: Problem, residuals: Residuals, n_corrected: Ints) -> Floats:

@@ -8,7 +8,8 @@ from scipy import sparse
 from opelab.data import StateSpace
 from opelab.data.arrays import Array, Floats, divide
 from opelab.estimators.base import DirectMethod, NoEstimate, QFunction
-from opelab.estimators.fqe import backward_induction
+from opelab.estimators.fqe import FQE, backward_induction
+from opelab.estimators.occupancy import Visits
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import Transitions
 from opelab.function_classes import Linear, Tabular
@@ -29,12 +30,15 @@ class MDP(DirectMethod):
     def fit(self, problem: Problem) -> QFunction:
         seen = Transitions.of(problem)
         if problem.data.horizon == 1 or not seen.successors.nnz:
-            return backward_induction(problem, seen, problem.approximator())
+            return replace(problem.q_function(FQE()), sensitivity=None)  # there are no moves
         if seen.space.features is None or seen.space.size <= min(problem.data.n_rows / 10, 2000):
             table = Tabular().on(seen.space, problem.seed)
-            return backward_induction(problem, _discrete_model(problem, seen), table)
+            return backward_induction(
+                problem, _discrete_model(problem, seen), table, Visits.of(problem)
+            )
         imagined = _continuous_model(problem, seen)
-        return backward_induction(problem, imagined, problem.approximator(imagined.space))
+        function = problem.approximator(imagined.space)
+        return backward_induction(problem, imagined, function, Visits(problem, imagined))
 
 
 def _discrete_model(problem: Problem, seen: Transitions) -> Transitions:

@@ -9,13 +9,11 @@ import numpy as np
 from opelab.data.arrays import Floats, sum_by
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import Transitions
-from opelab.function_classes import Linear
-from opelab.function_classes.base import Averager
+from opelab.function_classes import Approximator, Linear
 
-NEGLIGIBLE = 1e-4  # share of the mass at which following it further changes nothing
 TARGET_SHARE = 0.9
-TETHER = 6  # times the averaging fit's typical residual
-GUIDE = Linear(max_features=1024)
+TETHER = 4  # times the local fit's typical residual
+GUIDE = Linear(max_features=1024, ridge=0.1)
 MAX_KEPT = 4 * 10**6  # entries: beyond this, neighbouring steps are summed
 
 
@@ -23,21 +21,29 @@ MAX_KEPT = 4 * 10**6  # entries: beyond this, neighbouring steps are summed
 class Stretch:
     """The target's discounted mass over some steps, as (states, actions) arrays."""
 
-    carried: Floats  # moved onto pairs whose outcome is known, as an averaging fit moves it
-    unseen: Floats  # the part that had to be moved because nothing was known
+    ratio: Floats  # for each logged row of the pair
+    unseen: Floats  # the mass that had to be moved, since nothing was known where it fell
 
 
 class Visits:
-    """The target's mass, followed forward through an averaging model of the transitions."""
+    """The target's mass, followed forward until it is `negligible`.
 
-    def __init__(self, problem: Problem, model: Transitions) -> None:
+    At each step `function` turns it into weights on the logged rows, whose outcomes carry it on.
+    By default the function is a table or a local average.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        model: Transitions,
+        function: Approximator | None = None,
+        negligible: float = 1e-4,
+    ) -> None:
         data, self._model = problem.data, model
-        guide = GUIDE.on(model.space, problem.seed)
-        assert isinstance(guide, Averager)
-        carry, unseen = guide.transpose(model.weights), guide.unseen(model.weights)
-        self._guide = guide
+        self._function = function = function or GUIDE.on(model.space, problem.seed)
+        ratio_for, unseen = function.density_ratio(model.weights), function.unseen(model.weights)
         arrivals = model.successors.T.tocsr()
-        n_steps = problem.steps_that_matter(NEGLIGIBLE)
+        n_steps = problem.steps_that_matter(negligible)
         width = math.ceil(n_steps / max(MAX_KEPT // unseen.size, 4))
 
         starts = data.numbered_states()[1][data.first_rows]
@@ -47,22 +53,28 @@ class Visits:
         for step in range(n_steps):
             wanted = mass[:, None] * model.policy
             self.wanted += wanted
-            if step == data.horizon - 1 or mass.sum() < NEGLIGIBLE:
+            if step == data.horizon - 1 or mass.sum() < negligible:
                 break
-            carried = carry(wanted)
-            mass = problem.gamma * (arrivals @ carried.ravel())
+            ratio = ratio_for(wanted)
+            mass = problem.gamma * (arrivals @ (model.weights * ratio).ravel())
             if step % width == 0:
-                self.stretches[step] = stretch = Stretch(carried, wanted * unseen)
+                self.stretches[step] = stretch = Stretch(ratio, wanted * unseen)
             else:
-                stretch.carried = stretch.carried + carried
+                stretch.ratio += ratio
                 stretch.unseen += wanted * unseen
         self.rewarded = Stretch(
-            guide.transpose(model.counts)(self.wanted), self.wanted * guide.unseen(model.counts)
+            function.density_ratio(model.counts)(self.wanted),
+            self.wanted * function.unseen(model.counts),
         )
 
     @staticmethod
     def of(problem: Problem) -> "Visits":
         return problem.shared("visits", lambda: Visits(problem, Transitions.of(problem)))
+
+    @property
+    def value(self) -> float:
+        """The logged rewards, weighed by the ratio."""
+        return float(np.vdot(self.rewarded.ratio, self._model.counts * self._model.rewards))
 
     @property
     def diagnostics(self) -> dict[str, float]:
@@ -77,24 +89,22 @@ class Visits:
         the log's it need not be. The estimate also depends on errors only where the target goes.
         """
         logged = self._model.weights
-        visited = np.zeros(logged.shape)
-        for stretch in self.stretches.values():
-            visited += stretch.carried
+        visited = logged * sum(stretch.ratio for stretch in self.stretches.values())
         shares = visited / (visited.sum() or 1), logged / (logged.sum() or 1)
         return TARGET_SHARE * shares[0] + (1 - TARGET_SHARE) * shares[1]
 
     def tether(self) -> Callable[[Floats, Floats], Floats]:
-        """From targets and their fit, the fit held near the targets' local average.
+        """From targets and their fit, the fit held near a local one.
 
-        A flexible fit can make a state its own successor, whose value then runs away. The
-        averages cannot, so neither can what stays within a fixed distance of them.
+        A flexible fit can make a state its own successor, whose value then runs away. Local
+        fits seldom do, and nor can what stays within a fixed distance of them.
         """
-        average, weights = self._guide.averaging(self._model.weights), self.emphasis()
-        seen = np.flatnonzero(weights)
+        weights = self.emphasis()
+        local, seen = self._function.regression(weights), np.flatnonzero(weights)
         shares = weights.take(seen) / weights.sum()
 
         def hold(targets: Floats, fitted: Floats) -> Floats:
-            centre = average(targets)
+            centre = local(targets)
             residuals = np.abs(targets - centre).take(seen)
             mean = shares @ residuals
             # The geometric mean, so that a runaway's own residuals do not lengthen the tether.

@@ -92,7 +92,7 @@ class Problem:
     def approximator(self, space: StateSpace | None = None) -> Approximator:
         """A fresh function, on the logged states unless others are given."""
         space = space or self.data.numbered_states()[0]
-        self.function_class.check(has_features=space.features is not None)
+        self.function_class.check(space.shape)
         return self.function_class.on(space, self.seed)
 
     def rng(self, purpose: str) -> np.random.Generator:
@@ -107,6 +107,11 @@ class Problem:
     def discounts(self) -> Floats:
         """(steps,) gamma ** t."""
         return np.power(self.gamma, np.arange(self.data.longest), dtype=np.float64)
+
+    @property
+    def can_terminate(self) -> bool:
+        """Bounds that are promised must allow for it, whether or not the log shows it."""
+        return self.reward_range is not None or bool(self.data.terminated.any())
 
     def steps_that_matter(self, tolerance: float) -> int:
         """The horizon, or the step from which the discount is below `tolerance`."""

@@ -26,7 +26,7 @@ class Transitions:
 
     @staticmethod
     def of(problem: Problem) -> "Transitions":
-        return problem.shared("transitions", lambda: _pool(problem))
+        return problem.shared("transitions", lambda: pool(problem))
 
 
 def outcome_weights(data: Trajectories, blind: Bools) -> Floats:
@@ -43,7 +43,8 @@ def outcome_weights(data: Trajectories, blind: Bools) -> Floats:
     return weights
 
 
-def _pool(problem: Problem) -> Transitions:
+def pool(problem: Problem, episodes: Bools | None = None) -> Transitions:
+    """Of all the episodes, or of some."""
     data = problem.data
     space, states = data.numbered_states()
     shape = (space.size, data.n_actions)
@@ -56,15 +57,16 @@ def _pool(problem: Problem) -> Transitions:
     next_states[data.last_rows] = finals
 
     pairs = states * data.n_actions + data.actions
-    counts = sum_by(pairs, None, n_pairs)
+    used = np.ones(data.n_rows, dtype=bool) if episodes is None else episodes.repeat(data.lengths)
+    counts = sum_by(pairs, used, n_pairs)
     row_weights = outcome_weights(data, (finals == UNKNOWN) & ~data.terminated)
     if np.array_equal(data.terminated, data.lengths == data.horizon) and data.terminated.any():
         row_weights[data.last_rows[data.terminated]] = 0  # these flags only mark the time limit
-    weights = sum_by(pairs, row_weights, n_pairs)
+    weights = sum_by(pairs, used * row_weights, n_pairs)
     if space.features is None:  # a pair that always terminated is known, however it was thinned
-        endings = sum_by(pairs[data.last_rows], data.terminated, n_pairs)
+        endings = sum_by(pairs[data.last_rows], used[data.last_rows] & data.terminated, n_pairs)
         weights = np.where((weights == 0) & (endings == counts), counts, weights)
-    moved = next_states != UNKNOWN
+    moved = used & (next_states != UNKNOWN)
     moves = sparse.csr_array(
         (np.ones(moved.sum()), (pairs[moved], next_states[moved])), shape=(n_pairs, space.size)
     )
@@ -72,7 +74,7 @@ def _pool(problem: Problem) -> Transitions:
     return Transitions(
         space=space,
         counts=counts.reshape(shape),
-        rewards=divide(sum_by(pairs, data.rewards, n_pairs), counts).reshape(shape),
+        rewards=divide(sum_by(pairs, used * data.rewards, n_pairs), counts).reshape(shape),
         weights=weights.reshape(shape),
         successors=moves,
         policy=policy,

@@ -27,7 +27,8 @@ class Bounds:
     @classmethod
     def of(cls, problem: Problem) -> "Bounds":
         data, returns = problem.data, episode_returns(problem)
-        varies = np.ptp(returns) > 1e-9 * np.abs(returns).max()
+        returns = returns if data.censored.all() else returns[~data.censored]
+        varies = not data.censored.all() and np.ptp(returns) > 1e-9 * np.abs(returns).max()
         rewards = steps = problem.reward_range or (data.rewards.min(), data.rewards.max())
         if problem.reward_range is None and rewards[0] == rewards[1] and not varies:
             unit = max(abs(rewards[0]), 1.0)  # a log of one value shows no scale
@@ -39,11 +40,11 @@ class Bounds:
             paid = data.rewards[going_on]
             steps = (paid.min(), paid.max())
         rest = problem.duration(data.horizon) - 1
-        can_end = bool(data.terminated.any())
+        can_end = problem.can_terminate
         low = rewards[0] + rest * (min(steps[0], 0) if can_end else steps[0])
         high = rewards[1] + rest * (max(steps[1], 0) if can_end else steps[1])
         value = float(low), float(high)
-        usual = varies and data.n_episodes >= FEW_EPISODES
+        usual = varies and len(returns) >= FEW_EPISODES
         seen = (returns.min(), returns.max()) if usual else value
         return cls(rewards, value, seen, problem.reward_range is not None)
 

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from opelab import estimators as e
 from opelab.data import DataError, Trajectories
 from opelab.data.arrays import Floats
+from opelab.evaluation.auto import Auto
+from opelab.evaluation.baselines import OPERA, SLOPE
 from opelab.evaluation.costs import ON_FQE, obstacle
 
 SAMPLING: dict[str, e.Estimator] = {
@@ -26,7 +28,7 @@ DIRECT: dict[str, e.DirectMethod] = {
     "q_lambda": e.QLambda(),
     "tree": e.TreeBackup(),
 }
-REFITTED = ("ih", *list(DIRECT)[1:])
+REFITTED = ("sa_ratio", "drl", "ih", *list(DIRECT)[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,13 @@ class GivenQ(e.DirectMethod):
 
 def catalogue(given: GivenQ | None) -> dict[str, e.Estimator]:
     """A hybrid with no suffix rests on the given Q, or else on FQE's."""
-    named: dict[str, e.Estimator] = {**SAMPLING, "ih": e.IH(), **DIRECT}
+    named: dict[str, e.Estimator] = {"auto": Auto(given), **SAMPLING, "ih": e.IH(), **DIRECT}
+    named |= {
+        "sa_ratio": e.StateActionRatio(),
+        "drl": e.DoubleRL(),
+        "opera": OPERA(),
+        "slope": SLOPE(),
+    }
     named |= {"direct": given} if given else {}
     for suffix, q in {"": given or e.FQE(), **{f"_{n}": q for n, q in DIRECT.items()}}.items():
         named[f"sdr{suffix}"] = named[f"dr{suffix}"] = e.DoublyRobust(q)
@@ -63,7 +71,13 @@ def defaults(
     problem: e.Problem, *, has_q: bool, intervals: bool
 ) -> tuple[list[str], dict[str, str]]:
     """The names to run, and the reason for each that is left out."""
-    names = [*SAMPLING, *(("direct", "dr", "wdr", "magic") if has_q else ()), *ON_FQE, *REFITTED]
+    names = [
+        "auto",
+        *SAMPLING,
+        *(("direct", "dr", "wdr", "magic") if has_q else ()),
+        *ON_FQE,
+        *REFITTED,
+    ]
     reasons = {name: obstacle(problem, name, intervals) for name in (*ON_FQE, *REFITTED)}
     left_out = {name: reason for name, reason in reasons.items() if reason}
     return [name for name in names if name not in left_out], left_out

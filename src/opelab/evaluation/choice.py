@@ -10,6 +10,8 @@ def recommend(
     problem: Problem, estimators: Mapping[str, Estimator], estimates: Mapping[str, Estimate]
 ) -> tuple[str | None, str]:
     """A name, and the reason."""
+    if "auto" in estimates and estimates["auto"].value is not None:
+        return "auto", estimates["auto"].reason
     usable = [name for name, x in estimates.items() if x.value is not None and name != "naive"]
     if not usable:
         return None, "No estimator gives a number for the target."

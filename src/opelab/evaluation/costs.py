@@ -24,6 +24,8 @@ def obstacle(problem: Problem, name: str, intervals: bool = True) -> str | None:
         return None
     one = fit + 1e-7 * data.n_rows + 6e-5 * data.longest + 3.0 * continuous
     one += 1e-8 * data.n_rows * data.n_actions ** (2 if name == "mrdr" else 1)
+    if name in ("sa_ratio", "drl"):
+        return "it refits what FQE has fitted, which is slow at this size" if 3 * one > 1 else None
     if intervals and one * (N_REFITS + 1) > min(budget / 2, 1):
         return f"its interval takes {N_REFITS} more fits"
     return "its fit is slow at this size" if one > min(budget, 2) else None

@@ -104,6 +104,8 @@ def warn(
         )
     if problem.reward_range is not None and figures["guaranteed_lower"] is None:
         warnings.append("There is no guaranteed lower bound, since that needs logged propensities.")
+    if "auto" in estimates and estimates["auto"].status != "ok":
+        warnings.append("This log cannot pin the value down. Read the interval, not the number.")
     return warnings + _conflicts(estimates)
 
 

@@ -8,16 +8,22 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from opelab.data import DataError, StateSpace, Trajectories
+from opelab.data.history import MAX_WINDOW, with_history
 from opelab.estimators import Estimator, Problem
 from opelab.evaluation.bounds import Range
 from opelab.evaluation.catalogue import GivenQ, catalogue, defaults
 from opelab.evaluation.result import Evaluation
 from opelab.evaluation.uncertainty import Uncertainty
-from opelab.function_classes import FunctionClass, Linear, Neural, Tabular
+from opelab.function_classes import Convolutional, FunctionClass, Linear, Neural, Tabular
 from opelab.policies.behavior import with_estimated_behavior
 from opelab.policies.targets import with_target
 
-FUNCTION_CLASSES = {"tabular": Tabular(), "linear": Linear(), "nn": Neural()}
+FUNCTION_CLASSES = {
+    "tabular": Tabular(),
+    "linear": Linear(),
+    "nn": Neural(),
+    "cnn": Convolutional(),
+}
 ROWS_PER_TABLE_STATE = 50
 
 Track = Callable[[Sequence[str]], Iterable[str]]
@@ -33,6 +39,7 @@ def evaluate(
     q: ArrayLike | None = None,
     reward_range: Range | None = None,
     function_class: str | FunctionClass = "auto",
+    history: int = 0,
     seed: int = 0,
     track: Track = iter,
 ) -> Evaluation:
@@ -40,13 +47,13 @@ def evaluate(
 
     By default it runs the estimators that the data allows. `target` replaces the data's own, as
     in `read_logs`. `q` is your Q function, for each step and action, for `dr`, `wdr` and `magic`.
-    `reward_range` promises bounds on a reward, and adds a guaranteed lower bound. `track` wraps
-    the loop over estimators, for a progress bar.
+    `reward_range` promises bounds on a reward, and adds a guaranteed lower bound. `history` adds
+    past steps to each state. `track` wraps the loop over estimators, for a progress bar.
     """
     if not isinstance(data, Trajectories):
         raise DataError("evaluate takes Trajectories; read a file or a frame with read_logs first")
     data = data if target is None else with_target(data, target)
-    problem = pose(data, gamma, function_class, reward_range, seed)
+    problem = pose(data, gamma, function_class, reward_range, history, seed)
     known = catalogue(None if q is None else GivenQ.of(q, data))
     left_out: dict[str, str] = {}
     if estimators is None:
@@ -65,10 +72,14 @@ def pose(
     gamma: float,
     function_class: str | FunctionClass,
     reward_range: Range | None,
+    history: int,
     seed: int,
 ) -> Problem:
     """The problem, with what the data lacks filled in."""
     check_question(data, gamma, reward_range)
+    if not 0 <= history <= MAX_WINDOW:
+        raise DataError(f"history must be from 0 to {MAX_WINDOW} steps, not {history}")
+    data = with_history(data, history)
     if function_class == "auto":
         function_class = _suited_class(data)
     if isinstance(function_class, str):
@@ -83,7 +94,7 @@ def pose(
 
 def check_question(data: Trajectories, gamma: float, reward_range: Range | None) -> None:
     if not data.has_target:
-        problem = "there is no target policy; add such a column for each action, or give --target"
+        problem = "there is no target policy; add such a column for every action, or give --target"
         raise DataError(problem, column="target_prob_<action>")
     if not 0 <= gamma <= 1:
         raise DataError(f"gamma must be from 0 to 1, not {gamma}")

@@ -11,18 +11,23 @@ from opelab.estimators import (
     IH,
     MAGIC,
     DirectMethod,
+    DoubleRL,
     DoublyRobust,
     Estimate,
     Estimator,
     ImportanceSampling,
     Problem,
     Reg,
+    StateActionRatio,
 )
+from opelab.estimators.base import Sensitivity
 from opelab.estimators.importance import WeightedEstimator
 from opelab.estimators.mrdr import MRDR
+from opelab.estimators.occupancy import Visits
 from opelab.estimators.weights import StepWeights
 from opelab.evaluation.bounds import Bounds, mean_weights
 from opelab.evaluation.costs import N_REFITS, obstacle
+from opelab.function_classes import Linear
 from opelab.inference import Margins, Samples, Spread
 from opelab.inference.spread import Z_SQUARED, rare_share
 
@@ -87,7 +92,14 @@ class Uncertainty:
             return estimate.spread
         match estimator:
             case FQE():
-                return self._linearised(estimator, value)
+                found = self._problem.q_function(estimator).sensitivity
+                spread = self._linearised(found, value) if found else self._jackknife(estimator)
+                return self._covering(value, spread, STEP_WIS) if self._is_blurred else spread
+            case DoubleRL():
+                return self._linearised(estimator.cross_fit(self._problem)[1], value)
+            case StateActionRatio():
+                # The ratio is FQE's transpose: the same estimate in a table, and near it elsewhere.
+                return self._covering(value, self._nothing(), FQE())
             case MAGIC(q=q):
                 # Its choice of blend defeats resampling. It is right if either extreme is.
                 return self._covering(value, self._nothing(), q, DoublyRobust(q, normalise=True))
@@ -119,6 +131,12 @@ class Uncertainty:
     @property
     def _is_discrete(self) -> bool:
         return self._problem.data.numbered_states()[0].features is None
+
+    @property
+    def _is_blurred(self) -> bool:
+        """In many dimensions, linear fits have a bias that nothing within them reveals."""
+        n_features = math.prod(self._problem.data.numbered_states()[0].shape)
+        return isinstance(self._problem.function_class, Linear) and n_features > 4
 
     @property
     def _has_doubtful_weights(self) -> bool:
@@ -170,14 +188,10 @@ class Uncertainty:
             unknown=Margins(*(overall(missing) * side for side in self.bounds.room(value))),
         )
 
-    def _linearised(self, method: FQE, value: float) -> Spread:
-        found = self._problem.q_function(method).sensitivity
-        if found is None:
-            return self._jackknife(method)
+    def _linearised(self, found: Sensitivity, value: float) -> Spread:
         low, high = self.bounds.rewards
-        unseen = found.unseen_steps * np.array(
-            [found.unseen_reward - low, high - found.unseen_reward]
-        )
+        n_unseen = max(found.unseen_steps, self._unsupported_steps())
+        unseen = n_unseen * np.array([found.unseen_reward - low, high - found.unseen_reward])
         return Spread(
             self.samples.mean(found.influence),
             found.effective_episodes - 1,
@@ -185,6 +199,15 @@ class Uncertainty:
             self.bounds.rare(value, float(rare_share(found.effective_episodes))),
             Margins(*map(min, found.at_stake + unseen.clip(0), self.bounds.room(value))),
         )
+
+    def _unsupported_steps(self) -> float:
+        """A fit on features smooths over the edge of a region where an action is never taken.
+        The propensities do not: the mean ratio falls short of 1 by the target's mass there."""
+        problem, data = self._problem, self._problem.data
+        if self._is_discrete or data.behavior_probs is None:
+            return 0.0
+        shortfall = 1 - data.ratios.mean() - 2 * data.ratios.std() / math.sqrt(data.n_rows)
+        return float(shortfall * Visits.of(problem).wanted.sum())
 
     def _jackknife(self, estimator: Estimator) -> Spread:
         """Refit without each of a few groups of episodes."""

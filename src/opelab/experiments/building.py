@@ -21,10 +21,10 @@ class PlannedCell:
 def check(config: Config) -> None:
     """Build all that the job needs, so that mistakes show before any job starts."""
     check_values(config)
-    has_features = build_world(config).has_features
+    shape = build_world(config).shape
     with explained("function_class"):
         if isinstance(function_class := build_function_class(config), FunctionClass):
-            function_class.check(has_features=has_features)
+            function_class.check(shape)
     build_cells(config)
 
 
@@ -38,6 +38,8 @@ def build_cells(config: Config) -> list[PlannedCell]:
     """One cell, or for a hybrid one for each direct method that it names."""
     name, section = config["names"]["estimator"], config["estimator"]
     settings: Config = {}
+    if config["names"].get("setting"):
+        settings["setting"] = config["names"]["setting"]
     for group in GROUPS:
         settings |= {group: config["names"][group], **flatten(config[group], group)}
     settings |= {key: config[key] for key in SCALARS}

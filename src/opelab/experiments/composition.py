@@ -78,7 +78,9 @@ class Loader(ConfigLoaderImpl):
         HydraConfig.instance().cfg = config  # for ${hydra:...}; set_config would copy it all
         with open_dict(config):
             chosen = config.hydra.runtime.choices
-            config.names = {group: chosen[group] for group in GROUPS if group in chosen}
+            config.names = {
+                group: chosen[group] for group in (*GROUPS, "setting") if group in chosen
+            }
             config.direct_methods = {
                 name: self._direct_method(sweep, name)
                 for name in q_names(config.get("estimator") or {})

@@ -13,6 +13,8 @@ from threadpoolctl import threadpool_limits
 from opelab.data import Trajectories
 from opelab.data.arrays import Array, Floats, divide
 from opelab.estimators import MAGIC, DirectMethod, Problem
+from opelab.evaluation.auto import Auto
+from opelab.evaluation.diagnostics import diagnose, warn
 from opelab.evaluation.evaluating import pose
 from opelab.evaluation.uncertainty import Uncertainty
 from opelab.experiments.building import PlannedCell, build_cells, build_function_class
@@ -53,7 +55,7 @@ class Job:
         config = self._config
         if not isinstance(self._function_class, str):
             self._function_class.prepare()
-        warm_up(with_solver=isinstance(self._planned[0].estimator, MAGIC))
+        warm_up(with_solver=isinstance(self._planned[0].estimator, MAGIC | Auto))
         # One thread, so that sums add up in one order however many workers there are.
         with threadpool_limits(1):
             self._add_truth()
@@ -66,11 +68,13 @@ class Job:
 
     def _run_seed(self, seed: int, cells: list[PlannedCell], *, wait: bool) -> list[PlannedCell]:
         config = self._config
-        world = build_world(config)
+        world, data = build_world(config), self._data(seed)
+        if config["propensities"] == "estimated":
+            data = replace(data, behavior_probs=None, behavior_dist=None)
         posed = pose(
-            self._data(seed), config["gamma"], self._function_class, world.reward_range, seed
+            data, config["gamma"], self._function_class, world.reward_range, config["history"], seed
         )
-        key = self._key("n_episodes", "gamma", "function_class")
+        key = self._key("n_episodes", "gamma", "function_class", "history", "propensities")
         problem = SharedProblem(posed, store=self._store, key=key, wait=wait)
         postponed = []
         for cell in cells:
@@ -103,12 +107,18 @@ class Job:
                 estimate.upper,
             )
         )
+        learned = estimate.learned | (
+            {"reason": np.array(estimate.reason)} if estimate.reason else {}
+        )
+        if index == 0 and cell.truth is None:
+            found = {cell.name: estimate}
+            cell.warnings.extend(warn(problem, diagnose(problem, found), found))
         if index == 0:
             cell.curves.update({name: _thin(curve) for name, curve in estimate.curves.items()})
-        if estimate.learned and index < self._config["mlflow"]["artifact_seeds"]:
+        if learned and index < self._config["mlflow"]["artifact_seeds"]:
             path = self._folder / cell.name / f"seed_{problem.seed}.npz"
             with atomic(path, binary=True, durable=False) as file:
-                np.savez(file, allow_pickle=False, **_storable(estimate.learned))
+                np.savez(file, allow_pickle=False, **_storable(learned))
 
     def _fail(self, planned: PlannedCell) -> None:
         cell = self._cells[planned.name]

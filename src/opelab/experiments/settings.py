@@ -9,10 +9,11 @@ from omegaconf import DictConfig, OmegaConf
 Config = dict[str, Any]
 
 GROUPS = ("env", "policy_pair", "function_class", "estimator")
-SCALARS = ("gamma", "lambda", "n_episodes", "n_seeds", "seed")
+SCALARS = ("gamma", "lambda", "n_episodes", "n_seeds", "seed", "history", "propensities")
 _KEYS = (
     *GROUPS,
     *SCALARS,
+    "q",
     "intervals",
     "truth_episodes",
     "device",
@@ -58,6 +59,11 @@ def check_values(config: Config) -> None:
             raise SettingsError(f"{key} must be a number from 0 to 1, not {config[key]}")
     _check_count("n_episodes", config["n_episodes"], 1, MAX_STEPS)
     _check_count("truth_episodes", config["truth_episodes"], 2, MAX_STEPS)
+    if config["propensities"] not in ("logged", "estimated"):
+        raise SettingsError(
+            f"propensities must be logged or estimated, not {config['propensities']}"
+        )
+    _check_count("history", config["history"], 0, 100)
     _check_count("n_seeds", config["n_seeds"], 1, MAX_SEEDS)
     _check_count("seed", config["seed"], 0, 2**32)
     _check_count("mlflow.artifact_seeds", config["mlflow"]["artifact_seeds"], 0, MAX_SEEDS)

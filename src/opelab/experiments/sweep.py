@@ -13,8 +13,7 @@ from opelab.experiments.folder import SweepFolder
 from opelab.experiments.results import write_table
 from opelab.experiments.writer import LoggingError, Writer
 from opelab.report.cells import Cell
-from opelab.report.layout import comparisons
-from opelab.report.terminal import print_comparison
+from opelab.report.terminal import print_cells
 
 
 def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) -> int:
@@ -68,8 +67,7 @@ def _arrivals(sweep: SweepFolder, launched: threading.Event) -> Iterator[str]:
 
 def _show(sweep: SweepFolder, cells: list[Cell], problems: list[str]) -> None:
     console = Console()
-    for comparison in comparisons(cells):
-        print_comparison(console, comparison)
+    print_cells(console, cells)
     console.print(Text(f"Results: {sweep.path / 'results.csv'}"), soft_wrap=True)
     for problem in problems:
         Console(stderr=True).print(Text(problem, style="red"), soft_wrap=True)

@@ -50,6 +50,8 @@ class Tracker:
         )
         if learned.is_dir():
             self._client.log_artifacts(run_id, str(learned))
+        if cell.warnings:
+            self._client.log_text(run_id, "\n".join(cell.warnings), "warnings.txt")
         if cell.traceback is not None:
             self._client.log_text(run_id, cell.traceback, "traceback.txt")
         self._client.set_terminated(run_id, "FINISHED" if cell.traceback is None else "FAILED")

@@ -19,7 +19,7 @@ from opelab.policies import Policy, as_policy
 
 
 class World(ABC):
-    has_features: bool
+    shape: tuple[int, ...]  # of an observation
     is_slow = False  # whether jobs should share its episodes through the disk
     target: Policy | None = None
     reward_range: Range | None = None
@@ -36,7 +36,7 @@ class Simulation(World):
 
     def __init__(self, simulator: Simulator, behavior: Policy, target: Policy) -> None:
         self._simulator, self._behavior, self.target = simulator, behavior, target
-        self.has_features = simulator.has_features
+        self.shape = simulator.shape
         self.is_slow = not isinstance(simulator.dynamics, FiniteModel)
 
     def episodes(self, n_episodes: int, seed: int) -> Trajectories:
@@ -59,7 +59,7 @@ class Logs(World):
     ) -> None:
         self._data = read_logs(path, columns=columns, horizon=horizon, target=target)
         self.reward_range = reward_range
-        self.has_features = self._data.space is not None and self._data.space.features is not None
+        self.shape = self._data.space.shape if self._data.space else ()
         check_question(self._data, 1.0, reward_range)
 
     def episodes(self, n_episodes: int, seed: int) -> Trajectories:

@@ -3,7 +3,15 @@
 from opelab.function_classes.base import Approximator, FunctionClass
 from opelab.function_classes.fitted import load_function
 from opelab.function_classes.linear import Linear
-from opelab.function_classes.neural import Neural
+from opelab.function_classes.neural import Convolutional, Neural
 from opelab.function_classes.tabular import Tabular
 
-__all__ = ["Approximator", "FunctionClass", "Linear", "Neural", "Tabular", "load_function"]
+__all__ = [
+    "Approximator",
+    "Convolutional",
+    "FunctionClass",
+    "Linear",
+    "Neural",
+    "Tabular",
+    "load_function",
+]

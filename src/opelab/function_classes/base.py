@@ -28,6 +28,7 @@ class Approximator(ABC):
     # Whether a better fit in one place costs a worse one elsewhere.
     has_limited_capacity: bool = False
     learns_features: bool = False
+    is_local: bool = False  # whether a target sways the fit only near its own state
 
     def __init__(self) -> None:
         self.terms: list[Term] = []  # the last fit, if it can be evaluated off these states
@@ -67,24 +68,17 @@ class Approximator(ABC):
     def classify(self, loss: CrossEntropy) -> sparse.csr_array:
         """Probabilities, shaped as the counts. A row is empty if nothing can be said of it."""
 
+    @abstractmethod
+    def density_ratio(self, weights: Floats) -> Regression:
+        """From mass on any (state, output) to the w >= 0 for which weights * w gives the
+        features the same totals."""
+
+    def unseen(self, weights: Floats) -> Floats:
+        """The share of each (state, output) that has no target of its own to go by."""
+        return np.broadcast_to(weights.sum(axis=0) == 0, weights.shape).astype(np.float64)
+
     def learn(self, loss: Loss, states: Ints) -> None:  # noqa: B027
         """Adapt the features to a loss before corrections are fitted. Fixed ones do nothing."""
-
-
-class Averager(Approximator):
-    """A function that can fit by weighted averages of the targets."""
-
-    @abstractmethod
-    def transpose(self, weights: Floats) -> Regression:
-        """From mass on any (state, output) to the same mass on the targets that they average."""
-
-    @abstractmethod
-    def averaging(self, weights: Floats) -> Regression:
-        """The regression by averages alone."""
-
-    @abstractmethod
-    def unseen(self, weights: Floats) -> Floats:
-        """The share of each (state, output) that has no target of its own to average."""
 
 
 class FunctionClass(ABC):
@@ -94,8 +88,8 @@ class FunctionClass(ABC):
     def on(self, space: StateSpace, seed: int) -> Approximator:
         """A fresh function on these states."""
 
-    def check(self, *, has_features: bool) -> None:  # noqa: B027
-        """Raise ValueError if the class cannot serve such states."""
+    def check(self, shape: tuple[int, ...]) -> None:  # noqa: B027
+        """Raise ValueError if it cannot serve observations of this shape; a label's is ()."""
 
     def prepare(self) -> None:  # noqa: B027
         """Do slow imports now, so that they stay out of timed fits."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from opelab.data.arrays import Array, Floats, Ints, compiled
+from opelab.data.arrays import Array, Floats, Ints, compiled, divide
 
 Design: TypeAlias = Any  # (states, features), a dense array or a sparse one
 
@@ -85,9 +85,10 @@ class Local(Raw):
         scaling = Raw.of(sample, size, rng)
         points = scaling.standardise(sample)
         if len(points) <= size:
-            return cls(scaling.mean, scaling.spread, points, n_nearest=1)
-        centres = points[_spread_out(np.ascontiguousarray(points.T), rng.random(size))]
-        n_nearest = min(points.shape[1] + 2, 8, size - 1)
+            return cls(scaling.mean, scaling.spread, np.unique(points, axis=0), n_nearest=1)
+        chosen = _spread_out(np.ascontiguousarray(points.T), rng.random(size))
+        centres = np.unique(points[chosen], axis=0)
+        n_nearest = min(points.shape[1] + 2, 8, len(centres) - 1)
         return cls(scaling.mean, scaling.spread, centres, max(n_nearest, 1))
 
     def __call__(self, observations: Array) -> Design:
@@ -98,7 +99,7 @@ class Local(Raw):
             self.standardise(observations), n_nearest + 1
         )
         # A share falls to zero just as its centre drops out of the nearest few.
-        shares = (1 - distances[:, :-1] / distances[:, -1:]) ** 2 + 1e-12
+        shares = (1 - divide(distances[:, :-1], distances[:, -1:])) ** 2 + 1e-12
         shares /= shares.sum(axis=1, keepdims=True)
         rows = np.arange(0, shares.size + 1, n_nearest)
         shape = len(observations), len(self.centres)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from opelab.data.arrays import Array, Floats, Ints, divide
-from opelab.function_classes.base import Approximator, Averager, Regression
+from opelab.function_classes.base import Approximator, Regression
 from opelab.function_classes.features import Design, Features
 from opelab.function_classes.fitted import Term
 from opelab.function_classes.losses import CrossEntropy, Moments, Quadratic
@@ -51,7 +51,7 @@ class LinearModel(Approximator):
         solvers = [self._solver(gram) for gram in grams]
 
         def fit(targets: Floats) -> Floats:
-            known = targets.take(seen)
+            known = targets.take(seen) if len(seen) else np.zeros(1)
             mean, low, high = float(np.vdot(weights, targets)), known.min(), known.max()
             moments = _times(design.T, weights * (targets - mean))
             coefficients = first_fit(moments)
@@ -114,6 +114,19 @@ class LinearModel(Approximator):
         best = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x
         return sparse.csr_array(np.exp(log_probs(best)).reshape(loss.counts.shape))
 
+    def density_ratio(self, weights: Floats) -> Regression:
+        design = self._design
+        solvers = [self._solver(_gram(design, column)) for column in weights.T]
+
+        def ratio(wanted: Floats) -> Floats:
+            totals = _times(design.T, wanted).T
+            coefficients = [solve(total) for solve, total in zip(solvers, totals, strict=True)]
+            ratios = _times(design, np.column_stack(coefficients))
+            ratios = ratios.clip(0, ratios.max(where=weights > 0, initial=0))
+            return ratios * (wanted.sum() / (np.vdot(weights, ratios) or 1))  # mass is conserved
+
+        return ratio
+
     def _keep(self, design: Design, coefficients: Floats) -> Floats:
         self.terms = [Term(self._features, coefficients)]
         return _times(design, coefficients)
@@ -131,27 +144,27 @@ class LinearModel(Approximator):
         return lambda moments: linalg.cho_solve(factor, moments / size, check_finite=False)
 
 
-class LocalModel(LinearModel, Averager):
+class LocalModel(LinearModel):
     """On local features the first fit is a weighted average, which cannot amplify an error.
 
     Least squares can, and iterated it diverges. So the ridge draws each coefficient toward its
     average, in proportion to the weight that it carries.
     """
 
-    def averaging(self, weights: Floats) -> Regression:
-        design, spread = self._design, self._design.T.tocsr()
-        mass = spread @ weights
-        fill, unit = Table().regression(mass), divide(1.0, mass)
-        return lambda targets: design @ fill(unit * (spread @ (weights * targets)))
+    is_local = True
 
     def unseen(self, weights: Floats) -> Floats:
-        return self._design @ Table().unseen(self._design.T @ weights)
+        return self._design @ Table().unseen(self._rows_at_centres(weights))
 
-    def transpose(self, weights: Floats) -> Regression:
+    def density_ratio(self, weights: Floats) -> Regression:
         design, spread = self._design, self._design.T.tocsr()
-        mass = spread @ weights
-        onto_seen = Table().transpose(mass)
-        return lambda wanted: weights * (design @ divide(onto_seen(spread @ wanted), mass))
+        at_centres = Table().density_ratio(self._rows_at_centres(weights))
+        return lambda wanted: design @ at_centres(spread @ wanted)
+
+    def _rows_at_centres(self, counts: Floats) -> Floats:
+        """A sliver of a far-off row says nothing of a centre."""
+        rows = self._design.T @ counts
+        return rows * (rows >= min(0.75, rows.max()))
 
     def _first_fit(self, weights: Floats, grams: list[Design]) -> Solve:
         mass = self._design.T @ weights

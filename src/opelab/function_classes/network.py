@@ -61,8 +61,20 @@ def initial_layers(sizes: list[int], rng: np.random.Generator) -> list[Tensor]:
     return layers
 
 
-def hidden_outputs(inputs: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
+def as_images(batch: Tensor) -> Tensor:
+    """With channels first, wherever they were."""
+    if batch.ndim == 3:
+        return batch[:, None]
+    return batch.movedim(3, 1) if batch.shape[3] <= 4 < batch.shape[1] else batch
+
+
+def hidden_outputs(
+    inputs: Tensor, filters: list[Tensor], weights: list[Tensor], biases: list[Tensor]
+) -> Tensor:
     """Whole-number inputs stand for one-hot rows."""
+    for bank in filters:
+        inputs = torch.nn.functional.silu(torch.conv2d(inputs, bank, stride=2, padding=1))
+    inputs = inputs.flatten(1) if filters else inputs
     for weight, bias in zip(weights, biases, strict=True):
         mixed = (
             torch.addmm(bias, inputs, weight)
@@ -83,16 +95,20 @@ class Hidden:
     spread: Floats
     first: Array  # (inputs + 1, width), with the bias last
     rest: Array  # (depth - 1, width + 1, width)
+    first_filters: Array  # (out, in, 3, 3), or empty if there are no convolutions
+    second_filters: Array
 
     def inputs(self, observations: Array) -> Tensor:
         if len(self.labels):
             return torch.tensor(np.searchsorted(self.labels, observations))
         flat = observations.reshape(len(observations), -1)
-        return torch.tensor((flat - self.mean) / self.spread, dtype=torch.float32)
+        scaled = torch.tensor((flat - self.mean) / self.spread, dtype=torch.float32)
+        return as_images(scaled.reshape(observations.shape)) if len(self.first_filters) else scaled
 
     def __call__(self, observations: Array) -> Design:
         layers = [torch.tensor(layer) for layer in (self.first, *self.rest)]
         weights, biases = [layer[:-1] for layer in layers], [layer[-1] for layer in layers]
+        filters = [torch.tensor(x) for x in (self.first_filters, self.second_filters) if len(x)]
         design = np.ones((len(observations), self.first.shape[1] + 1), dtype=np.float32)
-        design[:, :-1] = hidden_outputs(self.inputs(observations), weights, biases).numpy()
+        design[:, :-1] = hidden_outputs(self.inputs(observations), filters, weights, biases).numpy()
         return design

@@ -34,7 +34,7 @@ class Neural(FunctionClass):
 
         return NeuralModel(self, space, seed)
 
-    def check(self, *, has_features: bool) -> None:
+    def check(self, shape: tuple[int, ...]) -> None:
         if self.device.startswith("cuda"):
             from opelab.function_classes.network import choose_device
 
@@ -46,3 +46,17 @@ class Neural(FunctionClass):
         import opelab.function_classes.neural_model  # noqa: F401
 
         torch.set_num_threads(1)  # layers this small only lose by more
+
+
+@dataclass(frozen=True)
+class Convolutional(Neural):
+    """The same behind two 3 x 3 convolutions of stride 2, for (channels, height, width) images."""
+
+    channels: int = 16
+
+    def check(self, shape: tuple[int, ...]) -> None:
+        super().check(shape)
+        if len(shape) not in (2, 3) or self.channels < 1:
+            raise ValueError(
+                f"function_class=cnn needs channels, and images; these have shape {shape}"
+            )

@@ -1,5 +1,6 @@
 """Training a network's hidden layers for each kind of loss."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -17,11 +18,12 @@ from opelab.function_classes.losses import CrossEntropy, Loss, Moments, Quadrati
 from opelab.function_classes.network import (
     Adam,
     Hidden,
+    as_images,
     choose_device,
     hidden_outputs,
     initial_layers,
 )
-from opelab.function_classes.neural import Neural
+from opelab.function_classes.neural import Convolutional, Neural
 
 N_ROUNDS = 20  # times that an iterative method retrains the hidden layers
 STEPS_PER_INPUT = 4  # a few distinct inputs need fewer steps than the budget
@@ -40,16 +42,30 @@ class NeuralModel(LinearModel):
         else:
             mean, spread = mean_and_spread(sample_of(observations, self._rng))
             labels, n_inputs = np.empty(0), len(mean)
+        self._filters: list[Tensor] = []
+        if isinstance(settings, Convolutional):
+            spread = np.full_like(spread, (observations.reshape(space.size, -1) - mean).std() or 1)
+            n_inputs = self._add_filters(
+                settings.channels, as_images(torch.tensor(observations[:1]))
+            )
         layers = initial_layers([n_inputs] + [settings.width] * settings.depth, self._rng)
         # Wide enough that units bend within the data. A one-hot input has one active entry.
         layers[0] *= 2 * (np.sqrt(n_inputs) if space.features is None else 1)
         self._weights = [self._parameter(layer[:-1]) for layer in layers]
         self._biases = [self._parameter(layer[-1]) for layer in layers]
-        self._hidden = Hidden(labels, mean, spread, np.empty(0), np.empty(0))
-        self._inputs = self._hidden.inputs(observations).to(self._device)
+        self._hidden = Hidden(labels, mean, spread, *[np.empty(0)] * 4)
+        self._inputs = self._frozen().inputs(observations).to(self._device)
         self._head: list[Tensor] = []
         self._budget = min(settings.budget, STEPS_PER_INPUT * space.size)
         super().__init__(observations, self._frozen(), settings.ridge)
+
+    def _add_filters(self, channels: int, image: Tensor) -> int:
+        """Returns the size of their output."""
+        _, n_in, height, width = image.shape
+        for fan_in in (n_in, channels):
+            bank = self._rng.normal(scale=(4.5 * fan_in) ** -0.5, size=(channels, fan_in, 3, 3))
+            self._filters.append(self._parameter(torch.tensor(bank).float()))
+        return channels * math.ceil(height / 4) * math.ceil(width / 4)
 
     def fresh(self) -> Approximator:
         return NeuralModel(*self._recipe)
@@ -172,7 +188,9 @@ class NeuralModel(LinearModel):
         if not self._head:
             layer = initial_layers([settings.width, n_outputs], self._rng)[0] / 10
             self._head = [self._parameter(layer[:-1]), self._parameter(layer[-1])]
-            self._adam = Adam([*self._weights, *self._biases, *self._head, *(extras or [])])
+            self._adam = Adam(
+                [*self._filters, *self._weights, *self._biases, *self._head, *(extras or [])]
+            )
         n_steps = int(np.ceil(self._budget * (stage[1] - stage[0]) / max(batches_a_step, 1)))
         # Systematic resampling, shuffled: as fair as independent draws, and needs no search.
         edges = np.floor(weights.cumsum() / weights.sum() * n_steps * settings.batch_size + 0.5)
@@ -183,7 +201,9 @@ class NeuralModel(LinearModel):
         self.use(self._frozen())
 
     def _hidden_outputs(self, states: Tensor) -> Tensor:
-        return hidden_outputs(self._inputs.index_select(0, states), self._weights, self._biases)
+        return hidden_outputs(
+            self._inputs.index_select(0, states), self._filters, self._weights, self._biases
+        )
 
     def _outputs(self, states: Tensor) -> Tensor:
         return torch.addmm(self._head[1], self._hidden_outputs(states), self._head[0])
@@ -193,7 +213,14 @@ class NeuralModel(LinearModel):
             torch.vstack(layer).detach().cpu().numpy()
             for layer in zip(self._weights, self._biases, strict=True)
         )
-        return replace(self._hidden, first=first, rest=np.array(rest, dtype=np.float32))
+        banks = [bank.detach().cpu().numpy().copy() for bank in self._filters] or [np.empty(0)] * 2
+        return replace(
+            self._hidden,
+            first=first,
+            rest=np.array(rest, dtype=np.float32),
+            first_filters=banks[0],
+            second_filters=banks[1],
+        )
 
     def _parameter(self, values: Tensor) -> Tensor:
         return values.to(self._device, copy=True).requires_grad_()

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from opelab.data import StateSpace
 from opelab.data.arrays import Floats, Ints, divide
-from opelab.function_classes.base import Approximator, Averager, FunctionClass, Regression
+from opelab.function_classes.base import Approximator, FunctionClass, Regression
 from opelab.function_classes.losses import CrossEntropy, Moments, Quadratic
 
 DENSE_LIMIT = 256  # unknowns up to which a dense solver beats a sparse one
@@ -20,14 +20,16 @@ class Tabular(FunctionClass):
     def on(self, space: StateSpace, seed: int) -> Approximator:
         return Table()
 
-    def check(self, *, has_features: bool) -> None:
-        if has_features:
+    def check(self, shape: tuple[int, ...]) -> None:
+        if shape:
             raise ValueError(
                 "function_class=tabular needs discrete states; use function_class=linear or nn"
             )
 
 
-class Table(Averager):
+class Table(Approximator):
+    is_local = True
+
     def fresh(self) -> Approximator:
         return Table()
 
@@ -44,21 +46,19 @@ class Table(Averager):
 
         return fit
 
-    def transpose(self, weights: Floats) -> Regression:
-        seen = weights > 0
-        if seen.all():
-            return lambda mass: mass
+    def density_ratio(self, weights: Floats) -> Regression:
+        """Mass on an unseen pair moves to the rows that its value backs off to."""
+        unit, unseen = divide(1.0, weights), weights == 0
+        if not unseen.any():
+            return lambda mass: mass * unit
         action_shares, state_shares = _shares(weights)
 
-        def carry(mass: Floats) -> Floats:
-            loose = np.einsum("sa,sa->s", mass, ~seen)
+        def ratio(mass: Floats) -> Floats:
+            loose = np.einsum("sa,sa->s", mass, unseen)
             loose += loose[state_shares == 0].sum() * state_shares
-            return mass * seen + loose[:, None] * action_shares
+            return (mass + loose[:, None] * action_shares) * unit
 
-        return carry
-
-    def averaging(self, weights: Floats) -> Regression:
-        return self.regression(weights)
+        return ratio
 
     def unseen(self, weights: Floats) -> Floats:
         return (weights == 0).astype(np.float64)

@@ -1,6 +1,7 @@
 """What is not known about an estimate, and the 95% interval that follows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -47,10 +48,27 @@ class Spread:
         sides = zip(self.rare, self.unknown, strict=True)
         return Margins(*(math.hypot(half, rare) + unknown for rare, unknown in sides))
 
+    def widened(self, factor: float) -> "Spread":
+        """In all but `unknown`, which is a worst case already."""
+        rare = Margins(factor * self.rare.below, factor * self.rare.above)
+        variance = factor**2 * self.extra_variance
+        return replace(self, resampled=factor * self.resampled, extra_variance=variance, rare=rare)
+
     def at_least(self, floor: Margins) -> "Spread":
         sides = zip(self.unknown, self.margins(), floor, strict=True)
         widened = (unknown + (least - own if least > own else 0) for unknown, own, least in sides)
         return replace(self, unknown=Margins(*widened))
+
+    @staticmethod
+    def mixture(shares: Floats, parts: Sequence["Spread"]) -> "Spread":
+        """Of a weighted mean of estimates from the same episodes."""
+        return Spread(
+            shares @ [part.resampled for part in parts],
+            1 / float(shares @ [1 / max(part.degrees_of_freedom, 2) for part in parts] + 1e-12),
+            float(shares @ np.sqrt([part.extra_variance for part in parts])) ** 2,
+            Margins(*shares @ [part.rare for part in parts]),
+            Margins(*shares @ [part.unknown for part in parts]),
+        )
 
     def minus(self, other: "Spread") -> "Spread":
         """Of the difference of two estimates from the same episodes."""

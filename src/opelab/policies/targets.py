@@ -12,7 +12,7 @@ import numpy as np
 
 from opelab.data import DataError, Trajectories
 from opelab.data.arrays import Array, Floats, frozen
-from opelab.data.reading.names import in_order, is_whole
+from opelab.data.reading.names import action_label, in_order, is_whole
 from opelab.data.validation import check_size
 from opelab.policies.basic import Policy
 from opelab.policies.coercion import as_policy
@@ -51,7 +51,7 @@ def _imported(name: str) -> Any:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        found = import_module(module)
+        found = import_module(module.removesuffix(".py"))
         for attribute in attributes.split("."):
             found = getattr(found, attribute)
     except Exception as error:
@@ -81,7 +81,8 @@ def _from_policy(data: Trajectories, policy: Policy) -> Trajectories:
     answers = []
     for batch in np.split(asked, range(BATCH, len(asked), BATCH)):
         try:
-            answers.append(np.asarray(policy(space.as_given(batch)), dtype=np.float64))
+            answer = policy(space.as_given(batch))
+            answers.append(np.asarray(answer, dtype=np.float64))
         except Exception as error:
             problem = f"the target policy failed on a batch of {len(batch)} observations: {error!r}"
             raise DataError(problem) from error
@@ -90,9 +91,15 @@ def _from_policy(data: Trajectories, policy: Policy) -> Trajectories:
                 f"the target policy gave shape {answers[-1].shape} for {len(batch)} observations; "
                 "it must give each a probability for every action"
             )
-    data = _with_count(data, answers[0].shape[1])
-    by_state = np.zeros((space.size, data.n_actions))
+    by_state = np.zeros((space.size, answers[0].shape[1]))
     by_state[asked] = np.concatenate(answers)
+    if named := tuple(action_label(str(name)) for name in getattr(answer, "columns", ())):
+        if missing := set(data.labels) - set(named):
+            raise DataError(
+                f"the target policy's frame has no column for the action {min(missing)}"
+            )
+        return _by_state(_with_labels(data, in_order(named)), by_state, named, None)
+    data = _with_count(data, by_state.shape[1])
     takes_features = space.features is not None and not space.has_categories
     return _by_state(data, by_state, data.labels, policy if takes_features else None)
 
@@ -113,7 +120,8 @@ def _with_count(data: Trajectories, n_actions: int) -> Trajectories:
             f"the target gives {n_actions} probabilities, but the log has {data.n_actions} "
             f"actions, in the order {', '.join(data.labels[:20])}"
         )
-    return data
+    note = f"The target's probabilities are taken in the order {', '.join(data.labels[:20])}."
+    return replace(data, notes=(*data.notes, note))
 
 
 def _with_labels(data: Trajectories, labels: tuple[str, ...]) -> Trajectories:

@@ -34,6 +34,7 @@ class Cell:
     trials: list[Trial] = field(default_factory=list)
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     traceback: str | None = None
+    warnings: list[str] = field(default_factory=list)  # about a user's logs
 
     @property
     def estimates(self) -> list[float]:

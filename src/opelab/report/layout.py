@@ -28,7 +28,7 @@ LABELS = {
     "standard": "Standard",
     "stepwise": "Step-wise",
 }
-NAMED = ("env", "policy_pair", "function_class")
+NAMED = ("setting", "env", "policy_pair", "function_class")
 # Errors below this share of the true value are rounding, and are shown as exact.
 ROUNDING = 1e-10
 
@@ -62,15 +62,19 @@ class Comparison:
     notes: list[str]
 
 
-def comparisons(cells: Sequence[Cell]) -> list[Comparison]:
+def by_problem(cells: Iterable[Cell]) -> list[list[Cell]]:
     groups: dict[str, list[Cell]] = defaultdict(list)
     for cell in cells:
         groups[str(sorted(cell.problem.items()))].append(cell)
-    kin = defaultdict(list)
-    for first, *_ in groups.values():
+    return list(groups.values())
+
+
+def comparisons(cells: Sequence[Cell]) -> list[Comparison]:
+    groups, kin = by_problem(cells), defaultdict(list)
+    for first, *_ in groups:
         kin[spell(first.settings, NAMED)].append(first.problem)
     swept = {names: varying(problems) for names, problems in kin.items()}
-    return [_compare(group, swept[spell(group[0].settings, NAMED)]) for group in groups.values()]
+    return [_compare(group, swept[spell(group[0].settings, NAMED)]) for group in groups]
 
 
 def scientific(value: float, digits: int = 1) -> str:
@@ -98,14 +102,23 @@ def _compare(cells: list[Cell], swept: list[str]) -> Comparison:
     complete = [cell for cell in cells if len(cell.estimates) == len(cell.trials)]
     lowest = min((c.metrics["mse"] for c in complete if "mse" in c.metrics), default=0.0)
 
-    places: dict[str, dict[tuple[str, str], dict[str, Entry]]] = {"Q": {}, "IPS": {}}
+    places: dict[str, dict[tuple[str, str], dict[str, Entry]]] = {"Q": {}, "IPS": {}, "Other": {}}
     for cell, variant in zip(cells, variants(cells), strict=True):
         grid, row, column = _place(cell)
         entry = _entry(cell, 2 * lowest, paper.figures(table).get(cell.name))
         places[grid].setdefault((row, variant), {})[column] = entry
 
     switches = [key for key, value in problem.items() if value is True]
-    keys = ["env", "env.horizon", *switches, "policy_pair", "function_class", "gamma", "n_episodes"]
+    keys = [
+        "setting",
+        "env",
+        "env.horizon",
+        *switches,
+        "policy_pair",
+        "function_class",
+        "gamma",
+        "n_episodes",
+    ]
     keys = ["env", "env.path", "function_class", "gamma"] if "env.path" in problem else keys
     legend = "Estimates, and in brackets any 95% intervals: means over the seeds."
     if truth is not None:
@@ -116,7 +129,7 @@ def _compare(cells: list[Cell], swept: list[str]) -> Comparison:
         facts=_facts(cells),
         legend=legend,
         grids=[_grid(corner, rows) for corner, rows in places.items() if rows],
-        notes=_notes(cells),
+        notes=[*_notes(cells), *dict.fromkeys(text for cell in cells for text in cell.warnings)],
     )
 
 
@@ -129,7 +142,7 @@ def _place(cell: Cell) -> tuple[str, str, str]:
         return "Q", config, "direct"
     if config in ("step_is", "step_wis"):
         return "IPS", config.removeprefix("step_"), "stepwise"
-    return "IPS", config, "standard"
+    return ("IPS", config, "standard") if config in LABELS else ("Other", config, "")
 
 
 def _grid(corner: str, rows: dict[tuple[str, str], dict[str, Entry]]) -> Grid:
@@ -159,6 +172,8 @@ def _entry(cell: Cell, threshold: float, published: float | None) -> Entry:
     aside = "" if published is None else scientific(published, 0)
     if "lower" in metrics and cell.truth is None:
         aside = f"{metrics['lower']:.3g}, {metrics['upper']:.3g}"
+    elif "coverage" in metrics and not aside:
+        aside = f"{metrics['coverage']:.0%} cover"
     complete = len(cell.estimates) == len(cell.trials)
     return Entry(
         text,

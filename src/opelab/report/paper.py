@@ -15,6 +15,7 @@ def _toy_graph(horizon: int, behavior: list[float], noise: str = "") -> Settings
         "env.stochastic_transitions": noise == "transitions",
         "env.stochastic_rewards": noise == "rewards",
         "env.sparse_rewards": False,
+        "env.aliased": False,
         "policy_pair.behavior": behavior,
         "policy_pair.target": [0.8, 0.2],
         "function_class": "tabular",
@@ -61,7 +62,8 @@ TABLES: dict[int, Settings] = {
 def table_for(settings: Settings) -> int | None:
     """The number of the paper's table that has this setting, if one does."""
     for number, wanted in TABLES.items():
-        if all(settings.get(key) == value for key, value in wanted.items()):
+        plain = {"history": 0, "propensities": "logged"}
+        if all(settings.get(key) == value for key, value in (wanted | plain).items()):
             return number
     return None
 

@@ -1,14 +1,35 @@
 """Comparisons in a terminal."""
 
+from collections.abc import Sequence
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from opelab.report.layout import Comparison, Entry, Grid
+from opelab.report import league
+from opelab.report.cells import Cell
+from opelab.report.layout import Comparison, Entry, Grid, by_problem, comparisons
+
+MAX_TABLES = 8
 
 
-def print_comparison(console: Console, comparison: Comparison) -> None:
+def print_cells(console: Console, cells: Sequence[Cell]) -> None:
+    """A table for each problem or, if those would scroll away, one over them all."""
+    n_problems = len(by_problem(cells))
+    if n_problems <= MAX_TABLES or not (rows := league.rows(cells)):
+        for comparison in comparisons(cells):
+            _print_comparison(console, comparison)
+        return
+    console.print(Text(f"\nOver {n_problems:,} problems", style="bold"))
+    table = Table(*league.HEADER, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.print(table)
+    console.print("MSE over the best on each problem, as a geometric mean.", style="dim")
+
+
+def _print_comparison(console: Console, comparison: Comparison) -> None:
     console.print(Text(f"\n{comparison.title}", style="bold"))
     console.print(Text(comparison.facts))
     for grid in comparison.grids:

@@ -53,11 +53,15 @@ def _episodes(
     seen = read_observations(table, order, order[np.cumsum(lengths) - 1])
     if "episode" not in table and ("step" in table or "terminated" in table):
         notes.append("There is no 'episode' column, so each row is an episode of one step.")
+    if "step" not in table and np.count_nonzero(np.diff(order) != 1) >= len(lengths):
+        notes.append(
+            "Rows of one episode stand apart and there is no 'step'. They are joined in file order."
+        )
     names = seen.labels if seen and seen.labels is not None and seen.labels.dtype == object else ()
     if len({name.casefold() for name in names}) < len(names):
         notes.append("Some states differ only in letter case. They count as different states.")
     place = table.place  # the table itself need not outlive this call
-    return assemble(
+    data = assemble(
         lengths=lengths,
         actions=actions,
         rewards=table.numbers("reward")[order],
@@ -73,8 +77,13 @@ def _episodes(
         state_labels=seen and seen.labels,
         feature_columns=seen.columns if seen else (),
         origin=lambda row: place(int(order[row])),
-        notes=tuple(notes),
     )
+    if unread := table.unread():
+        absent = [name for name in ("episode", "step", "terminated") if name not in table]
+        hint = f" If one is the {' or '.join(absent)} column, name it with --column." * bool(absent)
+        notes.append(f"Columns that were not used: {', '.join(unread)[:300]}.{hint}")
+    object.__setattr__(data, "notes", tuple(notes))  # `replace` would check every row again
+    return data
 
 
 def _propensities(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -87,10 +88,16 @@ def _parts(path: Path) -> tuple[list[Path], str]:
         raise DataError("there is no such file or folder; check the path", place=str(path))
     parts = [path]
     if path.is_dir():
-        found = (part for part in path.rglob("*") if part.is_file() and _format(part))
+        found = (
+            p
+            for p in path.rglob("*")
+            if p.is_file() and set(map(str.lower, p.suffixes)) & set(FORMATS)
+        )
         # Writers keep their bookkeeping under names such as _SUCCESS and .crc.
         visible = [p for p in found if not re.search(r"(^|/)[._]", p.relative_to(path).as_posix())]
         parts = sorted(visible, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), str(p)))
+    if path.is_dir() and (odd := next((part for part in parts if not _format(part)), None)):
+        raise DataError("this part cannot be read; unpack, rename or remove it", place=str(odd))
     kinds = {_format(part) for part in parts}
     if len(kinds) != 1 or not (kind := kinds.pop()):
         problem = f"give {', '.join(FORMATS)} (or .gz, .zst), or a folder of parts of one such kind"
@@ -110,23 +117,27 @@ def _pattern(path: Path) -> str:
 
 
 def _typed_columns(relation: duckdb.DuckDBPyRelation) -> list[tuple[str, str]]:
-    """A list column `obs` stands for obs_0, obs_1 and so on."""
+    """A list column `obs` stands for obs_0, obs_1 and so on, and a record for obs_<key>."""
     columns = []
     for name, kind in zip(relation.columns, relation.types, strict=True):
         sql = identifier(name)
         if kind.id in ("list", "array"):
             ((width,),) = relation.aggregate(f"coalesce(max(len({sql})), 0)").fetchall()
             columns += [(f"{name}_{i}", f"{sql}[{i + 1}]") for i in range(min(width, 100_000))]
+        elif kind.id == "struct":
+            columns += [(f"{name}_{key}", f"{sql}.{identifier(key)}") for key, _ in kind.children]
         else:
             columns.append((name, sql))
     return columns
 
 
-def _frame(connection: duckdb.DuckDBPyConnection, frame: object, name: str) -> Source:
+def _frame(connection: duckdb.DuckDBPyConnection, frame: Any, name: str) -> Source:
     if isinstance(frame, dict):
         import pyarrow
 
         frame = pyarrow.table(frame)
+    elif any(getattr(getattr(frame, "index", None), "names", ())):
+        frame = frame.reset_index(allow_duplicates=True)  # pandas keeps named columns there too
     try:
         connection.register("frame", frame)
         if not hasattr(frame, "__len__"):  # a stream can be read only once
@@ -154,6 +165,12 @@ def _records(
             row -= count
         return f"{part}, row {row + 1}"
 
+    if kind == "parquet" and len(parts) > 1:
+        names = [sorted(connection.sql(read([part])).columns) for part in parts]
+        if odd := next(
+            (part for part, own in zip(parts, names, strict=True) if own != names[0]), None
+        ):
+            raise DataError(f"its columns differ from those of {parts[0]}", place=str(odd))
     if kind == "json":  # parsed once, where Parquet is read a column at a time
         connection.execute(f"create table kept as {read(parts)}")
     relation = connection.sql("from kept" if kind == "json" else read(parts))

@@ -47,6 +47,7 @@ class Table:
         self.headers = [header for header, _ in self._source.columns]
         positions = renamed(self.headers, mapping, self.name)
         self._positions = dict(positions)
+        self._read: set[str] = set()
         self._repeated = {n for n, count in Counter(n for n, _ in positions).items() if count > 1}
         self.n_rows: int = self._aggregate("count(*)")
         if not 0 < self.n_rows <= MAX_ROWS:
@@ -58,6 +59,9 @@ class Table:
 
     def family(self, prefix: str) -> list[str]:
         return [name for name in self._positions if name.startswith(prefix) and name != prefix]
+
+    def unread(self) -> list[str]:
+        return [self.header(name) for name in self._positions if name and name not in self._read]
 
     def header(self, name: str) -> str:
         return self.headers[self._positions[name]].strip() if name in self else f"{name}_*"
@@ -153,10 +157,25 @@ class Table:
 
     def _check_commas(self, name: str) -> None:
         """In 1,250 the comma may mark decimals or thousands. The rest of the table must say."""
+        if not self._has_commas:
+            return
         commas = self._fetch(f"coalesce(contains({self._sql(name)}::varchar, ','), false)")
         if commas.any() and not self._commas_are_decimal:
             problem = "the comma may mark decimals or thousands; write 1.25 or 1250"
             self.refuse(commas, name, problem)
+        grouped = (
+            f"regexp_full_match({self._sql(name)}::varchar, ' *-?[1-9][0-9]{{0,2}}[.][0-9]{{3}} *')"
+        )
+        if self._commas_are_decimal:
+            problem = (
+                "other decimals have commas, so the point may mark thousands; write 1250 or 1,25"
+            )
+            self.refuse(self._fetch(f"coalesce({grouped}, false)"), name, problem)
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        tests = (f"contains({sql}::varchar, ',')" for _, sql in self._source.columns)
+        return bool(self._aggregate(f"bool_or({' or '.join(tests)})"))
 
     @cached_property
     def _commas_are_decimal(self) -> bool:
@@ -169,6 +188,7 @@ class Table:
     def _sql(self, name: str) -> str:
         if name in self._repeated:
             raise DataError("two columns have this name; rename one", column=name, place=self.name)
+        self._read.add(name)
         return self._source.columns[self._positions[name]][1]
 
     def _text(self, name: str) -> str:

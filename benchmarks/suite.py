@@ -1,0 +1,58 @@
+"""`experiment=suite`, summarised: python -m benchmarks.suite [FINISHED_SWEEP_FOLDER]."""
+
+import math
+import statistics
+import sys
+from pathlib import Path
+
+from benchmarks.measure import command, publish_table, scratch
+from opelab.experiments.folder import SweepFolder
+from opelab.report import league
+from opelab.report.cells import Cell
+from opelab.report.layout import by_problem
+
+PAGE = "which-estimator.md"
+SHOWN = ["auto", "fqe", "ih", "wdr_fqe", "step_wis", "opera", "slope"]
+
+
+def setting_row(cells: list[Cell]) -> list[str]:
+    ratios, auto = league.ratios_to_best(cells), next(c for c in cells if c.name == "auto")
+    width = statistics.median(trial.upper - trial.lower for trial in auto.trials)
+    gap = abs(next(cell for cell in cells if cell.name == "naive").metrics["bias"])
+    return [
+        f"`{auto.settings['setting']}`",
+        f"`{min(ratios, key=ratios.get)}`",
+        *(f"{ratios[name]:.2g}" if name in ratios else "none" for name in SHOWN),
+        f"{auto.metrics['coverage']:.0%}",
+        f"{width:.2g}",
+        f"{math.sqrt(auto.metrics['mse']):.2g}",
+        f"{gap:.2g}",
+    ]
+
+
+def publish(cells: list[Cell]) -> None:
+    held_out = [cell for cell in cells if cell.settings["setting"].startswith("test_")]
+    publish_table(PAGE, "league", league.HEADER, league.rows(held_out))
+    header = [
+        "Setting",
+        "Best",
+        *(f"`{name}`" for name in SHOWN),
+        "Coverage",
+        "Width",
+        "RMSE",
+        "Gap",
+    ]
+    publish_table(
+        PAGE, "settings", header, sorted(map(setting_row, by_problem(cells)), reverse=True)
+    )
+
+
+def main(finished: str | None = None) -> None:
+    with scratch() as folder:
+        if finished is None:
+            command("run", "experiment=suite", "hydra.sweep.dir=sweep", folder=folder)
+        publish(list(SweepFolder(Path(finished or folder / "sweep")).cells()))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+_target_: opelab.evaluation.auto.Auto

@@ -1,0 +1,2 @@
+_target_: opelab.estimators.DoubleRL
+n_folds: 3

@@ -1,0 +1,60 @@
+"""States that remember, for logs whose own states hide something."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from opelab.data.arrays import Array, Ints, factorize
+from opelab.data.states import StateSpace, number_states
+from opelab.data.trajectories import UNKNOWN, Trajectories
+
+MAX_WINDOW = 100
+
+
+def with_history(data: Trajectories, window: int, *, with_step: bool = False) -> Trajectories:
+    """Each state also holds the last `window` states and actions, and maybe the step."""
+    if not (window or with_step):
+        return data
+    space, states = data.numbered_states()
+    finals = np.full(data.n_episodes, UNKNOWN) if data.final_states is None else data.final_states
+    known = finals != UNKNOWN
+    # A final state counts as one more row, just after its episode's last.
+    rows = np.concatenate([np.arange(data.n_rows), data.last_rows[known] + 1])
+    steps = np.concatenate([data.steps, data.lengths[known]])
+    present = np.concatenate([states, finals[known]])
+    past = [np.where(steps >= lag, rows - lag, UNKNOWN) for lag in range(1, window + 1)]
+
+    if space.features is None:
+        parts = [
+            np.where(at < 0, 0, 1 + states[at] * data.n_actions + data.actions[at]) for at in past
+        ]
+        numbers = _joined(present, *parts, *([steps] if with_step else []))
+        wider = StateSpace(int(numbers.max()) + 1)
+    else:
+        features = [space.features[present], *(_lagged(data, at, present) for at in past)]
+        if space.features.ndim != 4:  # images are stacked as channels
+            features = [block.reshape(len(rows), -1) for block in features]
+            features += [steps[:, None]] if with_step else []
+        wider, numbers = number_states(np.concatenate(features, axis=1))
+    finals = finals.copy()
+    finals[known] = numbers[data.n_rows :]
+    return replace(
+        data, space=wider, states=numbers[: data.n_rows], final_states=finals, target_policy=None
+    )
+
+
+def _joined(first: Ints, *others: Ints) -> Ints:
+    for other in others:
+        first = factorize(first * (other.max() + 1) + other)[1]
+    return first
+
+
+def _lagged(data: Trajectories, rows: Ints, present: Ints) -> Array:
+    """The features and one-hot action at `rows`. Before the start: the present, and no action."""
+    space, states = data.numbered_states()
+    seen = space.observations(np.where(rows < 0, present, states[rows]))
+    taken = (data.actions[rows, None] == np.arange(data.n_actions)) & (rows >= 0)[:, None]
+    if seen.ndim != 4:
+        return np.hstack([seen.reshape(len(rows), -1), taken])
+    planes = np.broadcast_to(taken[..., None, None], (*taken.shape, *seen.shape[2:]))
+    return np.concatenate([seen, planes], axis=1)

@@ -1,0 +1,149 @@
+"""The estimates that `auto` chooses among, from the most assuming to the least."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opelab.data import StateSpace, Trajectories
+from opelab.data.history import with_history
+from opelab.estimators import (
+    FQE,
+    DirectMethod,
+    DoublyRobust,
+    Estimator,
+    ImportanceSampling,
+    Problem,
+)
+from opelab.evaluation.costs import obstacle
+from opelab.evaluation.markov import is_explained_by
+from opelab.evaluation.uncertainty import Uncertainty
+from opelab.function_classes import FunctionClass, Linear, Neural, Tabular
+from opelab.inference import Spread
+
+ROWS_PER_STATE = 10  # with fewer, features are not a table, and history is too thin to use
+MAX_WINDOW = 4
+MAX_STATES_FOR_TWO_FITS = 200_000
+LIKELY_SHARE = 0.1  # of the most that unseen actions could cost, as a typical error
+LIKELY_SHARE_OF_BLUR = 0.3
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    value: float
+    spread: Spread
+    hidden_variance: float  # its typical squared error, beyond what resampling shows
+    is_model: bool = False
+    is_refuted: bool = False  # the log shows that its states hide something
+
+
+def weighted_candidates(problem: Problem, q: DirectMethod | None) -> list[Candidate]:
+    named: dict[str, Estimator] = {"WDR": DoublyRobust(q, normalise=True)} if q else {}
+    named |= {"step WIS": ImportanceSampling(True, True), "WIS": ImportanceSampling(False, True)}
+    uncertainty, found = Uncertainty(problem), []
+    for name, estimator in named.items():
+        estimate = uncertainty.estimate(estimator)
+        if estimate.value is not None and estimate.status == "ok":
+            spread = uncertainty.spread(estimator)
+            excess = (sum(spread.margins()) / 4) ** 2 - spread.variance
+            if math.isfinite(excess):
+                found.append(Candidate(name, estimate.value, spread, max(excess, 0)))
+    return found
+
+
+def model_candidates(problem: Problem) -> list[Candidate]:
+    space = problem.data.space
+    if space is None or obstacle(problem, "fqe"):
+        return []
+    if space.features is not None and space.size * ROWS_PER_STATE > problem.data.n_rows:
+        return _fitted_functions(problem)
+    if space.features is not None or not isinstance(problem.function_class, Tabular):
+        problem = _variant(
+            problem,
+            replace(problem.data, space=StateSpace(space.size), target_policy=None),
+            Tabular(),
+        )
+    return _tables(problem)
+
+
+def _tables(problem: Problem) -> list[Candidate]:
+    """FQE, then with ever more memory for as long as the errors show that it is needed."""
+    found: list[Candidate] = []
+    logged, memory = problem.data, (0, False)
+    while candidate := _fqe(problem, "FQE" + _described(*memory)):
+        needed = _missing_memory(problem, logged, *memory)
+        found.append(replace(candidate, is_refuted=needed is not None))
+        if not any(one.is_refuted for one in found[-2:]):
+            break
+        # What was hidden fades with memory and need not vanish, so one more step checks it.
+        memory = needed or (memory[0] + 1, memory[1])
+        problem = _variant(problem, with_history(logged, memory[0], with_step=memory[1]), Tabular())
+        too_thin = problem.data.numbered_states()[0].size * ROWS_PER_STATE > logged.n_rows
+        if memory[0] > MAX_WINDOW or too_thin or obstacle(problem, "fqe"):
+            break
+    return found
+
+
+def _missing_memory(
+    problem: Problem, logged: Trajectories, window: int, with_step: bool
+) -> tuple[int, bool] | None:
+    """The first wider memory that explains the errors of FQE with this one."""
+    options = [
+        (window + 1, with_step),
+        *[(window, True)] * (not with_step),
+        (window + 2, with_step),
+    ]
+    for option in options if logged.longest > 1 else []:
+        finer = with_history(logged, option[0], with_step=option[1])
+        if is_explained_by(problem, finer.numbered_states()[1]):
+            return option
+    return None
+
+
+def _fitted_functions(problem: Problem) -> list[Candidate]:
+    """One candidate: local and neural FQE, weighed by how well each fits its own targets."""
+    own = problem.function_class
+    problems = [problem]
+    if problem.data.numbered_states()[0].size <= MAX_STATES_FOR_TWO_FITS:
+        problems.append(
+            _variant(problem, problem.data, Linear() if isinstance(own, Neural) else Neural())
+        )
+    fits = [(fit, one) for one in problems if (fit := _fqe(one, _class_name(one)))]
+    if len(fits) < 2:
+        return [replace(fit, name=f"{fit.name} FQE") for fit, _ in fits]
+    losses = np.array([one.q_function(FQE()).curves["loss"].sum() for _, one in fits])
+    shares = (losses.min() / losses) ** 2 if losses.min() > 0 else np.ones(2)
+    shares /= shares.sum()
+    (first, _), (second, _) = fits
+    gap = abs(first.value - second.value)
+    spread = Spread.mixture(shares, [first.spread, second.spread])
+    spread = replace(spread, extra_variance=spread.extra_variance + (gap / 2) ** 2)
+    name = f"FQE ({shares[0]:.0%} {first.name}, {shares[1]:.0%} {second.name})"
+    hidden = float(shares @ [first.hidden_variance, second.hidden_variance])
+    return [Candidate(name, float(shares @ [first.value, second.value]), spread, hidden, True)]
+
+
+def _fqe(problem: Problem, name: str) -> Candidate | None:
+    uncertainty = Uncertainty(problem)
+    if (value := uncertainty.estimate(FQE()).value) is None:
+        return None
+    spread = uncertainty.spread(FQE())
+    share = LIKELY_SHARE if isinstance(problem.function_class, Tabular) else LIKELY_SHARE_OF_BLUR
+    return Candidate(name, value, spread, (share * sum(spread.unknown) / 2) ** 2, True)
+
+
+def _variant(problem: Problem, data: Trajectories, function_class: FunctionClass) -> Problem:
+    """The same episodes and seed, and so the same resamples."""
+    return Problem(data, problem.gamma, function_class, problem.seed, problem.reward_range)
+
+
+def _described(window: int, with_step: bool) -> str:
+    parts = [f"{window} step{'s' * (window > 1)} of history"] * bool(window) + [
+        "the step"
+    ] * with_step
+    return f" with {' and '.join(parts)}" if parts else ""
+
+
+def _class_name(problem: Problem) -> str:
+    return "neural" if isinstance(problem.function_class, Neural) else "linear"

@@ -1,0 +1,67 @@
+"""Estimators ranked over many problems."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean, geometric_mean
+from typing import NamedTuple
+
+from opelab.report.cells import Cell
+from opelab.report.layout import by_problem, variants
+
+# An MSE below this share of the squared gap between the two policies' values counts as that.
+FLOOR = 1e-6
+
+
+class Standing(NamedTuple):
+    """Ratios are of an estimator's MSE to the best on the same problem."""
+
+    name: str
+    mean_ratio: float  # geometric
+    worst_ratio: float
+    n_problems: int  # where it had a number for every seed
+    coverage: float | None
+    worst_coverage: float | None
+
+
+HEADER = ["Estimator", "MSE / best", "Worst", "Problems", "Coverage", "Worst"]
+
+
+def ratios_to_best(cells: Sequence[Cell]) -> dict[str, float]:
+    """Of one problem's cells. The gap between the policies is known only if `naive` ran."""
+    errors = {
+        f"{cell.name} {variant}".strip(): cell.metrics["mse"]
+        for cell, variant in zip(cells, variants(cells), strict=True)
+        if "mse" in cell.metrics and len(cell.estimates) == len(cell.trials)
+    }
+    gap = next((c.metrics.get("bias", 0) for c in cells if c.name == "naive"), 0)
+    floor = max(FLOOR * gap**2, (1e-10 * (cells[0].truth or 1)) ** 2)
+    best = max(min(errors.values(), default=math.inf), floor)
+    return {name: max(error, floor) / best for name, error in errors.items()}
+
+
+def standings(cells: Sequence[Cell]) -> list[Standing]:
+    """Those with a number on every problem first, and then by mean ratio."""
+    ratios, coverages = defaultdict(list), defaultdict(list)
+    for group in by_problem(cells):
+        for name, ratio in ratios_to_best(group).items():
+            ratios[name].append(ratio)
+        for cell, variant in zip(group, variants(group), strict=True):
+            if "coverage" in cell.metrics:
+                coverages[f"{cell.name} {variant}".strip()].append(cell.metrics["coverage"])
+    table = []
+    for name, own in ratios.items():
+        held = coverages[name]
+        coverage = (fmean(held), min(held)) if held else (None, None)
+        table.append(Standing(name, geometric_mean(own), max(own), len(own), *coverage))
+    return sorted(table, key=lambda standing: (-standing.n_problems, standing.mean_ratio))
+
+
+def rows(cells: Sequence[Cell]) -> list[list[str]]:
+    return [
+        [
+            *(one.name, f"{one.mean_ratio:.3g}", f"{one.worst_ratio:.3g}", str(one.n_problems)),
+            *("" if x is None else f"{x:.0%}" for x in (one.coverage, one.worst_coverage)),
+        ]
+        for one in standings(cells)
+    ]
