@@ -32,7 +32,7 @@ def setting_row(cells: list[Cell]) -> list[str]:
 
 def publish(cells: list[Cell]) -> None:
     held_out = [cell for cell in cells if cell.settings["setting"].startswith("test_")]
-    publish_table(PAGE, "league", league.HEADER, league.rows(held_out))
+    publish_table(PAGE, "league", *league.table(held_out))
     header = [
         "Setting",
         "Best",

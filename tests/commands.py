@@ -26,7 +26,7 @@ def numbers(sweep):
     return {(row["estimator"], row["seed"]): row["estimate"] for row in results(sweep)}
 
 
-def runs(folder):
+def runs(folder, summaries=False):
     """MLflow's live runs, read from its tables: importing it takes seconds."""
     with closing(sqlite3.connect(folder / "mlflow.db")) as database:
 
@@ -44,4 +44,5 @@ def runs(folder):
                 **{table: pairs(table, run) for table in ("params", "latest_metrics", "tags")},
             }
             for run, name, status, uri in database.execute(query).fetchall()
+            if (name == "summary") == summaries
         ]

@@ -37,6 +37,19 @@ def test_an_environment_builds_with_its_defaults(env):
     assert [cell.settings["env"] for cell in cells(f"env={env}", *path)] == [env]
 
 
+@pytest.mark.parametrize(
+    "name",
+    [name for name in options("experiment") if not name.startswith(("table", "suite", "search"))],
+)
+def test_a_ready_experiment_sweeps_something(name):
+    planned = cells(f"experiment={name}")
+    assert (
+        len({str(cell.settings) for cell in planned})
+        == len(planned)
+        > len({c.name for c in planned})
+    )
+
+
 def test_the_suite_builds_and_holds_a_third_out():
     names = [cell.settings["setting"] for cell in cells("experiment=suite", "estimator=auto")]
     assert len(names) == 3 * sum(name.startswith("test_") for name in names) >= 30

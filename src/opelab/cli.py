@@ -32,6 +32,23 @@ def _parser() -> argparse.ArgumentParser:
     _add_evaluate(commands.add_parser("evaluate", help="estimate a policy's value from your logs"))
     commands.add_parser("run", help="compare estimators: opelab run experiment=table8")
 
+    resume = commands.add_parser("resume", help="finish an interrupted sweep")
+    resume.add_argument("folder", type=Path)
+    resume.set_defaults(command=_resume)
+
+    report = commands.add_parser("report", help="make one HTML page of sweeps or MLflow runs")
+    report.add_argument("folders", nargs="*", type=Path, help="sweep folders, or folders of them")
+    report.add_argument(
+        "--mlflow",
+        nargs="?",
+        const="",
+        metavar="FILTER",
+        help="runs that match, such as \"params.env = 'toymc'\"",
+    )
+    report.add_argument("--experiment", default="opelab", help="the MLflow experiment to search")
+    report.add_argument("-o", "--output", type=_page, default=Path("report.html"))
+    report.set_defaults(command=_report)
+
     export = commands.add_parser(
         "export", help="write a simulated log: opelab export log.csv env=toymc"
     )
@@ -87,6 +104,14 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add("--history", type=_count, default=0, metavar="K", help="add K past steps to each state")
     add("--no-intervals", dest="intervals", action="store_false")
     add("--seed", type=_count, default=0, help="for resampling and fits (default: 0)")
+    add(
+        "--report",
+        nargs="?",
+        const=Path("report.html"),
+        type=_page,
+        metavar="PAGE.html",
+        help="also write a page with plots",
+    )
     add("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(command=_evaluate)
 
@@ -119,6 +144,12 @@ def _range(text: str) -> tuple[float, float]:
     return low, high
 
 
+def _page(text: str) -> Path:
+    if not text.endswith((".html", ".htm")):
+        raise argparse.ArgumentTypeError(f"the page's name must end in .html, not {text}")
+    return Path(text)
+
+
 def _count(text: str) -> int:
     if not text.isdigit():
         raise argparse.ArgumentTypeError("give a whole number from 0")
@@ -127,6 +158,18 @@ def _count(text: str) -> int:
 
 def _evaluate(options: argparse.Namespace) -> int:
     from opelab.commands.evaluate import run
+
+    return run(options)
+
+
+def _resume(options: argparse.Namespace) -> int:
+    from opelab.experiments.program import resume
+
+    return resume(options.folder)
+
+
+def _report(options: argparse.Namespace) -> int:
+    from opelab.commands.report import run
 
     return run(options)
 

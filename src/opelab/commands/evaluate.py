@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -15,6 +16,7 @@ from opelab.evaluation.evaluating import evaluate
 from opelab.evaluation.loading import read_logs
 from opelab.evaluation.ranking import Ranking, compare
 from opelab.evaluation.result import Evaluation
+from opelab.experiments.files import atomic
 from opelab.report.terminal_findings import print_evaluation, print_ranking
 
 FROM_COLUMNS = "columns:"
@@ -39,6 +41,12 @@ def run(options: Namespace) -> int:
         for name, estimate in outcome.items():
             print(f"opelab: {options.logs}: {name} is {estimate.status}", file=sys.stderr)
         return 2
+    if options.report:
+        from opelab.report.pages import log_page
+
+        with atomic(options.report) as file:
+            file.write(log_page(Path(options.logs).name, outcome))
+        print(f"Report: {options.report}", file=sys.stderr)
     if options.json:
         print(json.dumps(summary, allow_nan=False))
     elif isinstance(outcome, Ranking):

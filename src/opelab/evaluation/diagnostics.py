@@ -84,7 +84,7 @@ def warn(
             "Estimates that use them rest on a few episodes."
         )
     elif ess is not None and n < FEW_EFFECTIVE:
-        warnings.append(f"There are only {n} episodes.")
+        warnings.append(f"There are few episodes: {n}.")
     if ess and abs(figures["mean_weight"] - 1) > max(
         0.1, 3 * min(figures["mean_weight"], 1) / ess**0.5
     ):

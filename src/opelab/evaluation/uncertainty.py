@@ -190,8 +190,10 @@ class Uncertainty:
 
     def _linearised(self, found: Sensitivity, value: float) -> Spread:
         low, high = self.bounds.rewards
-        n_unseen = max(found.unseen_steps, self._unsupported_steps())
-        unseen = n_unseen * np.array([found.unseen_reward - low, high - found.unseen_reward])
+        unseen = found.unseen_steps * np.array(
+            [found.unseen_reward - low, high - found.unseen_reward]
+        )
+        unseen += max(self._unsupported_steps() - found.unseen_steps, 0) * (high - low)
         return Spread(
             self.samples.mean(found.influence),
             found.effective_episodes - 1,

@@ -2,12 +2,15 @@
 
 import os
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 from filelock import FileLock
+
+from opelab.experiments.settings import SettingsError
 
 SQLITE = "sqlite:///"
 
@@ -34,6 +37,24 @@ def checkpoint(uri: str) -> None:
 
 def sqlite_path(uri: str) -> Path:
     return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0]))
+
+
+def find_experiment(name: str) -> tuple[Any, str]:
+    """A client and the experiment's id, creating nothing."""
+    uri = tracking_uri()
+    if not uri.startswith(SQLITE) or sqlite_path(uri).exists():
+        client = connect(uri)
+        if experiment := client.get_experiment_by_name(name):
+            return client, experiment.experiment_id
+    raise SettingsError(f"MLflow has no experiment '{name}' here; `opelab run` makes it")
+
+
+def all_runs(client: Any, experiment: str, query: str, view: int) -> Iterator[Any]:
+    page = client.search_runs([experiment], query, view)
+    yield from page
+    while page.token:
+        page = client.search_runs([experiment], query, view, page_token=page.token)
+        yield from page
 
 
 def experiment_id(client: Any, name: str) -> str:

@@ -3,6 +3,7 @@
 sweep.json      its identity, the versions that ran it, and its jobs
 multirun.yaml   Hydra's config for the whole sweep
 results.csv     one row for each cell and seed
+report.html     the page that `opelab report` would make
 0/job.json      a job's overrides and resolved config
 0/result.json   its cells; the job is done once this exists
 0/<cell>/       what the cell learned, as seed_<n>.npz
@@ -10,11 +11,15 @@ results.csv     one row for each cell and seed
 
 import itertools
 import json
+import shutil
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from opelab.experiments.files import atomic
 from opelab.experiments.provenance import versions
@@ -22,6 +27,7 @@ from opelab.report.cells import Cell, Trial
 
 FORMAT = 1
 MANIFEST, JOB_FILE, RESULT_FILE = "sweep.json", "job.json", "result.json"
+CONFIG_FILE, TABLE_FILE, REPORT_FILE = "multirun.yaml", "results.csv", "report.html"
 
 
 class FolderError(Exception):
@@ -45,15 +51,28 @@ class SweepFolder:
         self.jobs: list[str] = manifest["jobs"]
 
     @classmethod
-    def create(cls, wanted: Path, jobs: Sequence[PlannedJob]) -> "SweepFolder":
+    def create(cls, wanted: Path, hydra_config: str, jobs: Sequence[PlannedJob]) -> "SweepFolder":
         path = _claim(wanted)
-        for job in jobs:
-            _write(path / job.subfolder / JOB_FILE, vars(job))
-        subfolders = [job.subfolder for job in jobs]
-        _write(
-            path / MANIFEST, {"id": uuid.uuid4().hex, "versions": versions(), "jobs": subfolders}
-        )
+        with atomic(path / CONFIG_FILE) as file:
+            file.write(hydra_config)
+        _write_plan(path, {"id": uuid.uuid4().hex, "versions": versions()}, [], jobs)
         return cls(path)
+
+    def add(self, jobs: Sequence[PlannedJob]) -> None:
+        self.jobs = _write_plan(
+            self.path, {"id": self.id, "versions": self.versions}, self.jobs, jobs
+        )
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Held by the one parent that runs the sweep; the system frees it if that is killed."""
+        try:
+            lock = FileLock(self.path / ".running").acquire(timeout=1)
+        except Timeout:
+            raise FolderError(f"{self.path} is still running") from None
+        with lock:
+            shutil.rmtree(self.shared, ignore_errors=True)
+            yield
 
     def is_done(self, job: str) -> bool:
         return (self.path / job / RESULT_FILE).exists()
@@ -76,6 +95,17 @@ def read_cells(job_folder: Path) -> list[Cell]:
         Cell(**{**cell, "trials": [Trial(**trial) for trial in cell["trials"]]})
         for cell in _read(job_folder / RESULT_FILE)["cells"]
     ]
+
+
+def _write_plan(
+    path: Path, identity: dict[str, Any], earlier: list[str], jobs: Sequence[PlannedJob]
+) -> list[str]:
+    """The manifest goes last, so every job that it lists has its file."""
+    for job in jobs:
+        _write(path / job.subfolder / JOB_FILE, vars(job))
+    subfolders = earlier + [job.subfolder for job in jobs]
+    _write(path / MANIFEST, identity | {"jobs": subfolders})
+    return subfolders
 
 
 def _claim(wanted: Path) -> Path:

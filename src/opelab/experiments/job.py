@@ -1,5 +1,6 @@
 """One job: an estimator config, run over the seeds."""
 
+import errno
 import json
 import math
 import traceback
@@ -26,6 +27,7 @@ from opelab.experiments.worlds import build_world
 from opelab.report.cells import Cell, Trial
 
 CURVE_POINTS = 50
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class Job:
@@ -41,11 +43,9 @@ class Job:
         """A cell that raises keeps its traceback, and the others go on."""
         try:
             self._run_seeds()
-        except OSError:
-            raise  # the disk's fault and not the job's: leave the job undone
-        except Exception:
+        except Exception as error:
             for cell in self._planned:
-                self._fail(cell)
+                self._fail(cell, error)
         return [
             replace(cell, trials=sorted(cell.trials, key=lambda trial: trial.seed))
             for cell in self._cells.values()
@@ -83,10 +83,8 @@ class Job:
                     self._run_cell(cell, problem)
             except Busy:
                 postponed.append(cell)
-            except OSError:
-                raise
-            except Exception:
-                self._fail(cell)
+            except Exception as error:
+                self._fail(cell, error)
         return postponed
 
     def _run_cell(self, planned: PlannedCell, problem: SharedProblem) -> None:
@@ -120,7 +118,9 @@ class Job:
             with atomic(path, binary=True, durable=False) as file:
                 np.savez(file, allow_pickle=False, **_storable(learned))
 
-    def _fail(self, planned: PlannedCell) -> None:
+    def _fail(self, planned: PlannedCell, error: Exception) -> None:
+        if isinstance(error, OSError) and error.errno in DISK_FAULTS:
+            raise error  # not the job's fault, so it stays undone
         cell = self._cells[planned.name]
         self._cells[cell.name] = replace(cell, traceback=cell.traceback or traceback.format_exc())
 

@@ -1,22 +1,26 @@
-"""`opelab run`: Hydra's command line, with every job checked before the first one starts."""
+"""`opelab run`, which is Hydra's command line with every job checked first, and `resume`."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from typing import ParamSpec
+from typing import ParamSpec, cast
 
 from hydra import version
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import get_args_parser
+from hydra.conf import HydraConf
 from hydra.errors import HydraException
 from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from opelab.errors import DataError
 from opelab.experiments.composition import Loader, search_path
-from opelab.experiments.folder import FolderError, SweepFolder
+from opelab.experiments.folder import CONFIG_FILE, FolderError, SweepFolder
+from opelab.experiments.provenance import versions
 from opelab.experiments.settings import SettingsError
 from opelab.experiments.writer import Writer
 
@@ -76,19 +80,47 @@ def _answer_question(hydra: Hydra, name: str, options: Namespace, parser: Argume
 
 
 def _start(loader: Loader, name: str, options: Namespace, writer: Writer) -> int:
-    from opelab.experiments.launching import launch
+    from opelab.experiments.launching import Launcher
     from opelab.experiments.planning import plan
     from opelab.experiments.sweep import supervise
 
     config = loader.sweep_config(name, options.overrides, RunMode.MULTIRUN)
     if options.multirun or config.hydra.mode == RunMode.MULTIRUN:
-        config.hydra.mode = RunMode.MULTIRUN
+        config.hydra.mode, wanted = RunMode.MULTIRUN, config.hydra.sweep.dir
     else:
         config = loader.sweep_config(name, options.overrides, RunMode.RUN)
-        config.hydra.mode, config.hydra.sweep.dir = RunMode.RUN, str(config.hydra.run.dir)
-    jobs = plan(loader, config)
-    sweep = SweepFolder.create(Path(config.hydra.sweep.dir), jobs)
-    return supervise(sweep, writer, lambda: launch(sweep, config))
+        config.hydra.mode, wanted = RunMode.RUN, config.hydra.run.dir
+    is_search = (
+        config.hydra.mode == RunMode.MULTIRUN
+        and config.hydra.runtime.choices["hydra/sweeper"] != "basic"
+    )
+    jobs = [] if is_search else plan(loader, config)
+    sweep = SweepFolder.create(Path(wanted), OmegaConf.to_yaml(config), jobs)
+    launcher = Launcher(sweep, config)
+    return supervise(
+        sweep, writer, partial(launcher.search, loader) if is_search else launcher.finish
+    )
+
+
+@reporting_mistakes
+def resume(folder: Path) -> int:
+    """Run what is missing, and log what is not logged, from where the sweep was started."""
+    sweep = SweepFolder(folder)
+    stored = OmegaConf.load(sweep.path / CONFIG_FILE)
+    stored.hydra.pop("env", None)  # an empty node of Hydra's that its schema lacks
+    config = cast(DictConfig, OmegaConf.merge({"hydra": OmegaConf.structured(HydraConf)}, stored))
+    if Path(config.hydra.runtime.cwd).is_dir():
+        os.chdir(config.hydra.runtime.cwd)
+    if changed := [
+        name for name, now in versions().items() if sweep.versions.get(name, now) != now
+    ]:
+        print(f"opelab: {', '.join(changed)} changed since the sweep began", file=sys.stderr)
+    make_loader()
+    with Writer() as writer:
+        from opelab.experiments.launching import Launcher
+        from opelab.experiments.sweep import supervise
+
+        return supervise(sweep, writer, Launcher(sweep, config).finish)
 
 
 def _explain(error: Exception) -> str:

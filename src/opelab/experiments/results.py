@@ -7,6 +7,7 @@ from typing import Any
 
 from opelab.experiments.files import atomic
 from opelab.report.cells import Cell
+from opelab.report.exports import as_text
 
 COLUMNS = ("estimator", "seed", "estimate", "truth", "runtime_s", "status", "lower", "upper")
 
@@ -28,9 +29,3 @@ def write_table(path: Path, cells: Sequence[Cell]) -> None:
                         for key in ("estimate", "runtime_s", "status", "lower", "upper")
                     }
                 table.writerow({key: as_text(value) for key, value in (shared | row).items()})
-
-
-def as_text(value: Any) -> Any:
-    """Text that a spreadsheet will not run as a formula."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if risky else value

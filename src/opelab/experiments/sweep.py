@@ -1,5 +1,6 @@
 """The parent's work while jobs run: watch for results, have them logged, show the outcome."""
 
+import shlex
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -9,16 +10,22 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.text import Text
 
-from opelab.experiments.folder import SweepFolder
+from opelab.experiments.files import atomic
+from opelab.experiments.folder import REPORT_FILE, TABLE_FILE, SweepFolder
 from opelab.experiments.results import write_table
-from opelab.experiments.writer import LoggingError, Writer
+from opelab.experiments.settings import SettingsError
+from opelab.experiments.writer import SUMMARY, LoggingError, Writer
 from opelab.report.cells import Cell
 from opelab.report.terminal import print_cells
+
+INTERRUPTED = 130
 
 
 def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) -> int:
     """However `launch` ends, whatever finished is logged and is in results.csv."""
-    launched = threading.Event()
+    launched, status = threading.Event(), 1
+    cells: list[Cell] = []
+    setbacks: list[str] = []  # those that resuming can mend
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4)
     done, logged = (progress.add_task(name, total=len(sweep.jobs)) for name in ("Jobs", "Logged"))
@@ -26,48 +33,85 @@ def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) ->
     def feed_writer() -> None:
         writer.send(sweep.path)
         for job in _arrivals(sweep, launched):
-            progress.advance(done)
+            progress.update(done, advance=1, total=len(sweep.jobs))
             writer.send(job)
-        writer.close()
 
     def hear_writer() -> None:
-        for _ in writer.logged():
-            progress.advance(logged)
+        try:
+            for _ in writer.logged():
+                progress.update(logged, advance=1, total=len(sweep.jobs))
+        except LoggingError as error:
+            setbacks.append(f"Logging to MLflow failed: {error}")
 
-    with progress, ThreadPoolExecutor() as threads:
-        feeding, hearing = threads.submit(feed_writer), threads.submit(hear_writer)
+    with sweep.running(), progress, ThreadPoolExecutor() as threads:
+        feeding, _ = threads.submit(feed_writer), threads.submit(hear_writer)
         try:
             launch()
+        except KeyboardInterrupt:
+            status = INTERRUPTED
+            setbacks.append("Interrupted.")
+        except SettingsError as error:  # a search proposed it
+            setbacks.append(str(error))
+        except Exception as error:
+            setbacks.append(f"The jobs stopped: {type(error).__name__}: {str(error).strip()[:500]}")
         finally:
             launched.set()
-            shutil.rmtree(sweep.shared, ignore_errors=True)
-            cells = list(sweep.cells())
-            write_table(sweep.path / "results.csv", cells)
-    feeding.result()
+            try:
+                shutil.rmtree(sweep.shared, ignore_errors=True)
+                cells = list(sweep.cells())
+                is_whole = _write_outputs(sweep, cells)
+                feeding.result()
+                if is_whole:
+                    writer.send(SUMMARY)
+            except OSError as error:
+                setbacks.append(f"The results could not be written: {error}")
+            finally:
+                writer.close()
+
     problems = [f"{cell.name} {cell.status}" for cell in cells if cell.traceback]
     if problems:
         problems.append("Each traceback is in MLflow, and in the job's result.json.")
-    try:
-        hearing.result()
-    except LoggingError as error:
-        problems.append(f"Logging to MLflow failed: {error}")
+    if setbacks:
+        problems += [
+            *setbacks,
+            f"Finished jobs are kept. Go on with: opelab resume {shlex.quote(str(sweep.path))}",
+        ]
     _show(sweep, cells, problems)
-    return 1 if problems else 0
+    return status if problems else 0
 
 
 def _arrivals(sweep: SweepFolder, launched: threading.Event) -> Iterator[str]:
-    """Each job once it has a result, until the launcher has returned."""
-    pending, last_look = sweep.jobs, False
-    while pending and not last_look:
-        last_look = launched.wait(0.05 + len(pending) / 2000)
-        arrived = dict.fromkeys(filter(sweep.is_done, pending))
+    """Each job once it has a result, until the launcher has returned. A search adds jobs."""
+    seen: set[str] = set()
+    last_look = False
+    while not last_look:
+        last_look = launched.wait(0.05 + (len(sweep.jobs) - len(seen)) / 1000)
+        arrived = [job for job in sweep.jobs if job not in seen and sweep.is_done(job)]
+        seen.update(arrived)
         yield from arrived
-        pending = [job for job in pending if job not in arrived]
+
+
+def _write_outputs(sweep: SweepFolder, cells: list[Cell]) -> bool:
+    """Whether the sweep is whole, and so has a report."""
+    write_table(sweep.path / TABLE_FILE, cells)
+    if not (cells and all(map(sweep.is_done, sweep.jobs))):
+        return False
+    from opelab.report.pages import sweep_page
+
+    with atomic(sweep.path / REPORT_FILE) as file:
+        file.write(sweep_page(cells))
+    return True
 
 
 def _show(sweep: SweepFolder, cells: list[Cell], problems: list[str]) -> None:
     console = Console()
     print_cells(console, cells)
-    console.print(Text(f"Results: {sweep.path / 'results.csv'}"), soft_wrap=True)
+    for title, name in (
+        ("Results", TABLE_FILE),
+        ("Report", REPORT_FILE),
+        ("Best", "optimization_results.yaml"),
+    ):
+        if (sweep.path / name).exists():
+            console.print(Text(f"{title}: {sweep.path / name}"), soft_wrap=True)
     for problem in problems:
         Console(stderr=True).print(Text(problem, style="red"), soft_wrap=True)

@@ -1,6 +1,9 @@
 """What Hydra's launcher runs in each worker."""
 
 import gc
+import os
+import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,7 +47,6 @@ class Task:
 
     def __call__(self, config: DictConfig) -> float:
         """The lowest MSE among the job's cells, for sweepers that search."""
-        collect_garbage_rarely()
         from opelab.experiments.job import Job
         from opelab.experiments.sharing import Store
 
@@ -61,6 +63,13 @@ class TravelLight(Callback):
         job_return.cfg = job_return.hydra_cfg = None
 
 
-def collect_garbage_rarely() -> None:
-    """Imports and configs make millions of objects, which the default rescans again and again."""
-    gc.set_threshold(100_000, 20, 20)
+def start_worker(parent: int) -> None:
+    """A joblib worker would outlive a killed parent by minutes."""
+
+    def follow_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+    gc.set_threshold(100_000, 20, 20)  # imports and configs make many objects, and little garbage

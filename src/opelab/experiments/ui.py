@@ -1,25 +1,35 @@
 """`opelab ui`: MLflow's server, trimmed, on loopback."""
 
+import json
 import os
 import socket
 import sys
 
-from opelab.experiments.database import SQLITE, connect, sqlite_path, tracking_uri
+from opelab.experiments.database import find_experiment, tracking_uri
+from opelab.experiments.settings import SettingsError
 
-RUNS_BY_MSE = (
-    "/#/experiments/{}/runs?workflowType=machine_learning"
+# The runs table shows no metric unless a view saved on the experiment selects it.
+VIEW = {
+    "orderByKey": "metrics.`mse`",
+    "orderByAsc": True,
+    "selectedColumns": [
+        *(f"metrics.`{name}`" for name in ("mse", "mse_se", "mean_estimate", "runtime_s")),
+        *(f"params.`{name}`" for name in ("env", "env.horizon", "policy_pair", "n_episodes")),
+    ],
+}
+PAGE = (
+    "/#/experiments/{}/runs?workflowType=machine_learning&viewStateShareKey=opelab"
     "&orderByKey=metrics.%60mse%60&orderByAsc=true"
 )
 
 
 def serve(port: int, experiment_name: str) -> int:
-    uri = tracking_uri()
-    experiment = None
-    if not uri.startswith(SQLITE) or sqlite_path(uri).exists():
-        experiment = connect(uri).get_experiment_by_name(experiment_name)
-    if experiment is None:
-        return _refuse(f"no runs of the experiment '{experiment_name}' here; `opelab run` first")
-    page = RUNS_BY_MSE.format(experiment.experiment_id)
+    try:
+        client, experiment = find_experiment(experiment_name)
+    except SettingsError as error:
+        return _refuse(str(error))
+    client.set_experiment_tag(experiment, "mlflow.sharedViewState.opelab", json.dumps(VIEW))
+    uri, page = tracking_uri(), PAGE.format(experiment)
     if uri.startswith(("http://", "https://")):
         print(f"Runs by MSE: {uri.rstrip('/')}{page}")
         return 0

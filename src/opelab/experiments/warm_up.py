@@ -44,3 +44,4 @@ def _compile_for_logs() -> None:
 if __name__ == "__main__":
     warm_up(with_solver=True)
     _compile_for_logs()
+    import matplotlib.font_manager  # noqa: F401 (its first import lists the machine's fonts)

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 FAILURE = "failed: "
+SUMMARY = ""  # in place of a job, once all are done
 
 
 class LoggingError(Exception):
@@ -61,17 +62,23 @@ class Writer:
 def _serve() -> None:
     replies, sys.stdout = sys.stdout, sys.stderr  # MLflow prints too
     gc.set_threshold(100_000, 20, 20)
+    from filelock import FileLock
+
     from opelab.experiments.folder import SweepFolder
     from opelab.experiments.tracking import Tracker
 
     lines = (line.rstrip("\n") for line in sys.stdin)
     try:
         if folder := next(lines, None):
-            tracker = Tracker(SweepFolder(Path(folder)))
-            for job in lines:
-                tracker.log(job)
-                print(job, file=replies, flush=True)
-            tracker.finish()
+            with FileLock(Path(folder, ".logging")):  # a killed parent's writer may be finishing
+                tracker = Tracker(SweepFolder(Path(folder)))
+                for job in lines:
+                    if job == SUMMARY:
+                        tracker.log_summary()
+                    else:
+                        tracker.log(job)
+                        print(job, file=replies, flush=True)
+                tracker.finish()
     except Exception as error:
         with suppress(BrokenPipeError):
             print(FAILURE, *str(error).split(), file=replies, flush=True)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean, pvariance, stdev
+from statistics import fmean
 from typing import Any
 
 Settings = dict[str, Any]
@@ -35,6 +35,8 @@ class Cell:
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     traceback: str | None = None
     warnings: list[str] = field(default_factory=list)  # about a user's logs
+    # The status and metrics of a cell that was read from MLflow, and so has no trials.
+    summary: tuple[str, dict[str, float]] | None = None
 
     @property
     def estimates(self) -> list[float]:
@@ -43,6 +45,8 @@ class Cell:
     @property
     def status(self) -> str:
         """Why the cell failed, or the first status that is not "ok"."""
+        if self.summary:
+            return self.summary[0]
         if self.traceback is not None:
             return "failed: " + self.traceback.strip().rpartition("\n")[2]
         return next((trial.status for trial in self.trials if trial.status != "ok"), "ok")
@@ -50,6 +54,8 @@ class Cell:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """Summaries over the seeds that have a number. One that does not exist is left out."""
+        if self.summary:
+            return self.summary[1]
         if self.traceback is not None or not self.trials:
             return {}
         metrics = {"runtime_s": fmean(trial.runtime_s for trial in self.trials)}
@@ -75,6 +81,11 @@ class Cell:
         return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
     @property
+    def is_complete(self) -> bool:
+        """Whether every seed has a number."""
+        return self.metrics.get("n_estimates") == self.settings["n_seeds"]
+
+    @cached_property
     def problem(self) -> Settings:
         """The settings that are not the estimator's."""
         return {key: value for key, value in self.settings.items() if not is_estimator_key(key)}
@@ -88,9 +99,12 @@ def _error_metrics(errors: list[float]) -> dict[str, float]:
     squares = [error * error for error in errors]
     if not errors or not math.isfinite(sum(squares)):
         return {}
-    metrics = {"mse": fmean(squares), "bias": fmean(errors), "variance": pvariance(errors)}
+    mse, bias = fmean(squares), fmean(errors)
+    metrics = {"mse": mse, "bias": bias, "variance": fmean((x - bias) ** 2 for x in errors)}
     if len(errors) > 1:
-        metrics["mse_se"] = stdev(squares) / math.sqrt(len(squares))
+        metrics["mse_se"] = math.dist(squares, [mse] * len(squares)) / math.sqrt(
+            len(errors) * (len(errors) - 1)
+        )
     return metrics
 
 

@@ -28,7 +28,7 @@ def findings(result: Evaluation) -> Findings:
         f"Gamma {figures['gamma']:g}, horizon {figures['horizon']:,}."
     )
     if figures["function_class"]:
-        setting += f" {figures['n_states']:,} states, {figures['function_class']} fits."
+        setting += f" States: {figures['n_states']:,}, with {figures['function_class']} fits."
     rows = []
     for name, x in result.items():
         note = "the behaviour policy's value" if name == "naive" else ""
@@ -80,7 +80,8 @@ def figures_of(value: float | None, lower: float | None, upper: float | None) ->
         return "no number", ""
     if lower is None or upper is None:
         return f"{value:.6g}", ""
-    size, width = max(abs(lower), abs(upper)), upper - lower
-    digits = math.ceil(math.log10(size / width)) + 3 if 0 < width < math.inf else 6
-    digits = min(max(digits, 4), 10)
-    return f"{value:.{digits}g}", f"{lower:.{digits}g} to {upper:.{digits}g}"
+    width = upper - lower
+    if not 1e-7 < width < 1e9:
+        return f"{value:.6g}", f"{lower:.6g} to {upper:.6g}"
+    places = max(1 - math.floor(math.log10(width / 2)), 0)
+    return f"{value:,.{places}f}", f"{lower:,.{places}f} to {upper:,.{places}f}"

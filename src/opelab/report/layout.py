@@ -28,6 +28,7 @@ LABELS = {
     "standard": "Standard",
     "stepwise": "Step-wise",
 }
+IPS = ("naive", "is", "step_is", "wis", "step_wis", "ih")
 NAMED = ("setting", "env", "policy_pair", "function_class")
 # Errors below this share of the true value are rounding, and are shown as exact.
 ROUNDING = 1e-10
@@ -42,6 +43,7 @@ class Entry:
     aside: str = ""  # the paper's figure, or an interval
     best: bool = False
     flagged: bool = False  # some seed's status is not "ok"
+    numbers: tuple[float | None, float | None] = (None, None)  # the text and error, unrounded
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def variants(cells: Sequence[Cell]) -> list[str]:
 def _compare(cells: list[Cell], swept: list[str]) -> Comparison:
     problem, truth = cells[0].problem, next((c.truth for c in cells if c.truth is not None), None)
     table = paper.table_for(problem)
-    complete = [cell for cell in cells if len(cell.estimates) == len(cell.trials)]
+    complete = [cell for cell in cells if cell.is_complete]
     lowest = min((c.metrics["mse"] for c in complete if "mse" in c.metrics), default=0.0)
 
     places: dict[str, dict[tuple[str, str], dict[str, Entry]]] = {"Q": {}, "IPS": {}, "Other": {}}
@@ -142,7 +144,7 @@ def _place(cell: Cell) -> tuple[str, str, str]:
         return "Q", config, "direct"
     if config in ("step_is", "step_wis"):
         return "IPS", config.removeprefix("step_"), "stepwise"
-    return ("IPS", config, "standard") if config in LABELS else ("Other", config, "")
+    return ("IPS", config, "standard") if config in IPS else ("Other", config, "standard")
 
 
 def _grid(corner: str, rows: dict[tuple[str, str], dict[str, Entry]]) -> Grid:
@@ -160,27 +162,33 @@ def _grid(corner: str, rows: dict[tuple[str, str], dict[str, Entry]]) -> Grid:
     )
 
 
+def is_exact(cell: Cell) -> bool:
+    return cell.metrics.get("mse", math.inf) <= (ROUNDING * (cell.truth or 1)) ** 2
+
+
 def _entry(cell: Cell, threshold: float, published: float | None) -> Entry:
-    metrics = cell.metrics
-    exact = metrics.get("mse", math.inf) <= (ROUNDING * (cell.truth or 1)) ** 2
+    metrics, exact = cell.metrics, is_exact(cell)
     if "mse" in metrics:
         text = "exact" if exact else scientific(metrics["mse"])
-    elif cell.estimates and not cell.traceback:
+    elif "mean_estimate" in metrics:
         text = f"{metrics['mean_estimate']:.6g}" if cell.truth is None else "overflow"
     else:
-        text = "failed" if cell.traceback else "no number"
+        text = "failed" if cell.status.startswith("failed") else "no number"
     aside = "" if published is None else scientific(published, 0)
     if "lower" in metrics and cell.truth is None:
         aside = f"{metrics['lower']:.3g}, {metrics['upper']:.3g}"
     elif "coverage" in metrics and not aside:
         aside = f"{metrics['coverage']:.0%} cover"
-    complete = len(cell.estimates) == len(cell.trials)
     return Entry(
         text,
         error=scientific(metrics["mse_se"], 0) if "mse_se" in metrics and not exact else "",
         aside=aside,
-        best=complete and (exact or metrics.get("mse", math.inf) <= threshold),
-        flagged=any(trial.status != "ok" for trial in cell.trials),
+        best=cell.is_complete and (exact or metrics.get("mse", math.inf) <= threshold),
+        flagged=cell.status != "ok",
+        numbers=(
+            metrics.get("mean_estimate" if cell.truth is None else "mse"),
+            metrics.get("mse_se"),
+        ),
     )
 
 
@@ -211,12 +219,13 @@ def _notes(cells: list[Cell]) -> list[str]:
     befallen: dict[str, list[str]] = defaultdict(list)
     for cell in cells:
         kinds: Counter[str] = Counter()
-        for status in (trial.status for trial in cell.trials if trial.status != "ok"):
+        statuses = [trial.status for trial in cell.trials] or [cell.status]
+        for status in (status for status in statuses if status != "ok"):
             kind = "".join(character for character in status if not character.isdigit())
             examples.setdefault(kind, status)
             kinds[kind] += 1
         for kind, count in kinds.items():
-            share = "" if count == len(cell.trials) else f" ({count} of {len(cell.trials)} seeds)"
+            share = "" if count == len(statuses) else f" ({count} of {len(statuses)} seeds)"
             befallen[kind].append(cell.name + share)
     return [f"{examples[kind]}: {_abridge(names)}" for kind, names in befallen.items()]
 

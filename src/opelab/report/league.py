@@ -7,7 +7,7 @@ from statistics import fmean, geometric_mean
 from typing import NamedTuple
 
 from opelab.report.cells import Cell
-from opelab.report.layout import by_problem, variants
+from opelab.report.layout import ROUNDING, by_problem, variants
 
 # An MSE below this share of the squared gap between the two policies' values counts as that.
 FLOOR = 1e-6
@@ -27,15 +27,22 @@ class Standing(NamedTuple):
 HEADER = ["Estimator", "MSE / best", "Worst", "Problems", "Coverage", "Worst"]
 
 
+def _labels(cells: Sequence[Cell]) -> list[str]:
+    return [
+        f"{cell.name} {variant}".strip()
+        for cell, variant in zip(cells, variants(cells), strict=True)
+    ]
+
+
 def ratios_to_best(cells: Sequence[Cell]) -> dict[str, float]:
     """Of one problem's cells. The gap between the policies is known only if `naive` ran."""
     errors = {
-        f"{cell.name} {variant}".strip(): cell.metrics["mse"]
-        for cell, variant in zip(cells, variants(cells), strict=True)
-        if "mse" in cell.metrics and len(cell.estimates) == len(cell.trials)
+        label: cell.metrics["mse"]
+        for cell, label in zip(cells, _labels(cells), strict=True)
+        if "mse" in cell.metrics and cell.is_complete
     }
     gap = next((c.metrics.get("bias", 0) for c in cells if c.name == "naive"), 0)
-    floor = max(FLOOR * gap**2, (1e-10 * (cells[0].truth or 1)) ** 2)
+    floor = max(FLOOR * gap**2, (ROUNDING * (cells[0].truth or 1)) ** 2)
     best = max(min(errors.values(), default=math.inf), floor)
     return {name: max(error, floor) / best for name, error in errors.items()}
 
@@ -46,22 +53,26 @@ def standings(cells: Sequence[Cell]) -> list[Standing]:
     for group in by_problem(cells):
         for name, ratio in ratios_to_best(group).items():
             ratios[name].append(ratio)
-        for cell, variant in zip(group, variants(group), strict=True):
+        for cell, label in zip(group, _labels(group), strict=True):
             if "coverage" in cell.metrics:
-                coverages[f"{cell.name} {variant}".strip()].append(cell.metrics["coverage"])
-    table = []
+                coverages[label].append(cell.metrics["coverage"])
+    found = []
     for name, own in ratios.items():
         held = coverages[name]
         coverage = (fmean(held), min(held)) if held else (None, None)
-        table.append(Standing(name, geometric_mean(own), max(own), len(own), *coverage))
-    return sorted(table, key=lambda standing: (-standing.n_problems, standing.mean_ratio))
+        found.append(Standing(name, geometric_mean(own), max(own), len(own), *coverage))
+    return sorted(found, key=lambda standing: (-standing.n_problems, standing.mean_ratio))
 
 
-def rows(cells: Sequence[Cell]) -> list[list[str]]:
-    return [
+def table(cells: Sequence[Cell]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows, with coverage only if some estimator has intervals."""
+    found = standings(cells)
+    width = len(HEADER) if any(one.coverage is not None for one in found) else 4
+    rows = [
         [
             *(one.name, f"{one.mean_ratio:.3g}", f"{one.worst_ratio:.3g}", str(one.n_problems)),
             *("" if x is None else f"{x:.0%}" for x in (one.coverage, one.worst_coverage)),
-        ]
-        for one in standings(cells)
+        ][:width]
+        for one in found
     ]
+    return HEADER[:width], rows

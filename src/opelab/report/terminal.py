@@ -17,12 +17,13 @@ MAX_TABLES = 8
 def print_cells(console: Console, cells: Sequence[Cell]) -> None:
     """A table for each problem or, if those would scroll away, one over them all."""
     n_problems = len(by_problem(cells))
-    if n_problems <= MAX_TABLES or not (rows := league.rows(cells)):
+    header, rows = league.table(cells)
+    if n_problems <= MAX_TABLES or not rows:
         for comparison in comparisons(cells):
             _print_comparison(console, comparison)
         return
     console.print(Text(f"\nOver {n_problems:,} problems", style="bold"))
-    table = Table(*league.HEADER, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
         table.add_row(*map(Text, row))
     console.print(table)

@@ -1,0 +1,56 @@
+"""Self-contained HTML pages: no script, and nothing fetched."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from opelab.report import exports, league, markdown
+from opelab.report.cells import Cell
+from opelab.report.layout import comparisons
+from opelab.report.sweep_plots import sweep_plots
+
+if TYPE_CHECKING:
+    from opelab.evaluation.ranking import Ranking
+    from opelab.evaluation.result import Evaluation
+
+
+def sweep_page(cells: Sequence[Cell]) -> str:
+    tables = comparisons(cells)
+    return _render(
+        "sweep.html",
+        n_cells=len(cells),
+        n_estimators=len({cell.name for cell in cells}),
+        tables=tables,
+        formats={"Markdown": markdown.render, "LaTeX": exports.latex, "CSV": exports.as_csv},
+        league=league.table(cells) if len(tables) > 1 else ([], []),
+        plots=sweep_plots(cells),
+    )
+
+
+def log_page(name: str, outcome: "Evaluation | Ranking") -> str:
+    # Imported here, so that a sweep's page does not wait for the estimators to load.
+    from opelab.evaluation.ranking import Ranking
+    from opelab.report.findings import findings, ranking_rows
+    from opelab.report.log_plots import log_plots
+
+    if isinstance(outcome, Ranking):
+        results = {candidate: outcome.evaluations[candidate] for candidate in outcome.order}
+    else:
+        results = {"": outcome}
+    return _render(
+        "logs.html",
+        name=name,
+        ranking=ranking_rows(outcome) if isinstance(outcome, Ranking) else None,
+        sections=[
+            (title, findings(x), x.recommended, log_plots(x)) for title, x in results.items()
+        ],
+    )
+
+
+def _render(template: str, **values: Any) -> str:
+    loader = PackageLoader("opelab.report")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    return environment.get_template(template).render(**values)
