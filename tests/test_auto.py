@@ -82,7 +82,8 @@ def test_auto_stays_near_the_floor():
 def test_auto_notices_a_hidden_state_that_fools_opera():
     problem, truth = graph(8, 2000, stochastic_transitions=True, sparse_rewards=True, aliased=True)
     estimate = problem.evaluate(Auto())
-    assert estimate.lower < truth < estimate.upper < estimate.lower + 0.6
+    assert estimate.lower < truth < estimate.upper
+    assert estimate.value == pytest.approx(truth, abs=0.15)
     assert "history" in estimate.reason
     assert "hides something" in estimate.reason
     assert abs(problem.evaluate(OPERA()).value - truth) > 3 * abs(estimate.value - truth)

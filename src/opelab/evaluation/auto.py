@@ -14,7 +14,8 @@ from opelab.evaluation.uncertainty import Uncertainty
 from opelab.inference import Margins, Spread
 
 # Standard scores beyond which a model's gap from a less assuming estimate counts as its bias.
-THRESHOLD, THRESHOLD_IF_REFUTED = 2.5, 0.5
+# The bar is lower once the state is known to hide something, and lowest for a refuted model.
+THRESHOLD, THRESHOLD_IF_HIDDEN, THRESHOLD_IF_REFUTED = 2.5, 1.0, 0.5
 SELECTION_ALLOWANCE = 1.2
 UNTRUSTED = "untrusted: the interval spans much of what the value could be"
 
@@ -78,10 +79,13 @@ def _covariance(candidates: list[Candidate]) -> Floats:
 def _biases(candidates: list[Candidate], covariance: Floats) -> Floats:
     biases = np.zeros(len(candidates))
     for i, model in enumerate(c for c in candidates if c.is_model):
-        threshold = THRESHOLD_IF_REFUTED if model.is_refuted else THRESHOLD
         gaps = np.array([model.value - other.value for other in candidates[i + 1 :]])
         variances = covariance[i, i] + np.diag(covariance)[i + 1 :] - 2 * covariance[i, i + 1 :]
-        thresholds = np.where(variances <= variances.min(initial=np.inf), threshold, THRESHOLD)
+        thresholds = np.full(
+            len(gaps), THRESHOLD_IF_HIDDEN if candidates[0].is_refuted else THRESHOLD
+        )
+        if model.is_refuted and len(gaps):
+            thresholds[variances.argmin()] = THRESHOLD_IF_REFUTED
         excess = (gaps**2 - thresholds**2 * variances - (1e-9 * model.value) ** 2).clip(0)
         if excess.any():
             biases[i] = np.sign(gaps[excess.argmax()]) * np.sqrt(excess.max())
@@ -93,9 +97,9 @@ def _spread(
 ) -> Spread:
     """The blend's own, a little wider for having been chosen.
 
-    Once a model has failed the blend may be partly biased, so the interval also holds that of
-    the last model that has not. A weighted estimate's interval holds whatever the models do: it
-    stands in if no model is left, or if it is the narrower.
+    Once a model has failed, no finite memory is known to mend it. The interval then also holds
+    that of a weighted estimate, which is valid whatever the models do. That one also stands in
+    if it is the narrower.
     """
 
     def reaching(candidate: Candidate) -> Margins:
@@ -107,10 +111,8 @@ def _spread(
     spread = Spread.mixture(blend, [candidate.spread for candidate in candidates])
     spread = spread.widened(SELECTION_ALLOWANCE)
     weighted = min((reaching(c) for c in candidates if not c.is_model), key=sum, default=room)
-    failed = [c.is_refuted or bias != 0 for c, bias in zip(candidates, biases, strict=True)]
-    sound = [c for c, bad in zip(candidates, failed, strict=True) if c.is_model and not bad]
-    if any(failed):
-        spread = spread.at_least(reaching(sound[-1]) if sound else weighted)
+    if biases.any() or candidates[0].is_refuted:
+        spread = spread.at_least(weighted)
     if sum(weighted) < sum(spread.margins()):
         return replace(spread, unknown=Margins()).at_least(weighted)
     return spread
@@ -131,7 +133,7 @@ def _reason(problem: Problem, candidates: list[Candidate], blend: Floats, biases
     elif blend[0] < 0.5:
         why = "the target takes many actions that the model has seen little of"
     elif problem.step_weights.effective_sample_size() < 30:
-        why = "its errors show no flaw, and the weights leave too few episodes to add much"
+        why = "the model shows no flaw, and the weights leave too few episodes to add much"
     else:
         why = "the model is the most precise, and the weighted estimates agree with it"
     return f"It is {' and '.join(parts)}, because {why}."

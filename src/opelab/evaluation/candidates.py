@@ -9,6 +9,7 @@ from opelab.data import StateSpace, Trajectories
 from opelab.data.history import with_history
 from opelab.estimators import (
     FQE,
+    MDP,
     DirectMethod,
     DoublyRobust,
     Estimator,
@@ -23,7 +24,7 @@ from opelab.inference import Spread
 
 ROWS_PER_STATE = 10  # with fewer, features are not a table, and history is too thin to use
 MAX_WINDOW = 4
-MAX_STATES_FOR_TWO_FITS = 200_000
+MAX_STATES_FOR_MANY_FITS = 100_000
 LIKELY_SHARE = 0.1  # of the most that unseen actions could cost, as a typical error
 LIKELY_SHARE_OF_BLUR = 0.3
 
@@ -102,26 +103,32 @@ def _missing_memory(
 
 
 def _fitted_functions(problem: Problem) -> list[Candidate]:
-    """One candidate: local and neural FQE, weighed by how well each fits its own targets."""
-    own = problem.function_class
-    problems = [problem]
-    if problem.data.numbered_states()[0].size <= MAX_STATES_FOR_TWO_FITS:
-        problems.append(
-            _variant(problem, problem.data, Linear() if isinstance(own, Neural) else Neural())
-        )
-    fits = [(fit, one) for one in problems if (fit := _fqe(one, _class_name(one)))]
+    """One candidate. Local and neural FQE are weighed by how well each fits its own targets.
+    A learned model's errors are of another kind, so it gets as much weight as the two."""
+    space, own = problem.data.numbered_states()[0], problem.function_class
+    linear = problem if isinstance(own, Linear) else _variant(problem, problem.data, Linear())
+    neural = problem if isinstance(own, Neural) else _variant(problem, problem.data, Neural())
+    affordable = space.size <= MAX_STATES_FOR_MANY_FITS
+    classes = {"linear": linear, "neural": neural} if affordable else {"one": problem}
+    fits = [(fit, one) for name, one in classes.items() if (fit := _fqe(one, f"{name} FQE"))]
     if len(fits) < 2:
-        return [replace(fit, name=f"{fit.name} FQE") for fit, _ in fits]
+        return [fit for fit, _ in fits]
+
     losses = np.array([one.q_function(FQE()).curves["loss"].sum() for _, one in fits])
     shares = (losses.min() / losses) ** 2 if losses.min() > 0 else np.ones(2)
     shares /= shares.sum()
-    (first, _), (second, _) = fits
-    gap = abs(first.value - second.value)
-    spread = Spread.mixture(shares, [first.spread, second.spread])
-    spread = replace(spread, extra_variance=spread.extra_variance + (gap / 2) ** 2)
-    name = f"FQE ({shares[0]:.0%} {first.name}, {shares[1]:.0%} {second.name})"
-    hidden = float(shares @ [first.hidden_variance, second.hidden_variance])
-    return [Candidate(name, float(shares @ [first.value, second.value]), spread, hidden, True)]
+    spread = Spread.mixture(shares, [fit.spread for fit, _ in fits])
+    hidden = float(shares @ [fit.hidden_variance for fit, _ in fits])
+    members = {fit.name: fit.value for fit, _ in fits}
+    modeller = linear if math.prod(space.shape) <= 2 else neural
+    if problem.data.horizon > 1 and (modelled := modeller.evaluate(MDP()).value) is not None:
+        members["learned model"], shares = modelled, np.append(shares / 2, 0.5)
+    values = np.array(list(members.values()))
+    spread = replace(spread, extra_variance=spread.extra_variance + (np.ptp(values) / 2) ** 2)
+    parts = ", ".join(
+        f"{x:.0%} {name}" for x, name in zip(shares, members, strict=True) if x >= 0.01
+    )
+    return [Candidate(f"a mix of fits ({parts})", float(shares @ values), spread, hidden, True)]
 
 
 def _fqe(problem: Problem, name: str) -> Candidate | None:
@@ -143,7 +150,3 @@ def _described(window: int, with_step: bool) -> str:
         "the step"
     ] * with_step
     return f" with {' and '.join(parts)}" if parts else ""
-
-
-def _class_name(problem: Problem) -> str:
-    return "neural" if isinstance(problem.function_class, Neural) else "linear"
