@@ -77,11 +77,19 @@ class Problem:
             self._shared[kind] = (q, build(self, q))
         return self._shared[kind][1]
 
+    def key(self, estimator: Estimator) -> Hashable:
+        """Equal for estimators of one class with equal settings, where those can be compared."""
+        settings = (type(estimator), *vars(estimator).items())
+        try:
+            hash(settings)
+        except TypeError:
+            self._shared["alive", id(estimator)] = estimator  # so that its id is not reused
+            return id(estimator)
+        return settings
+
     def q_function(self, method: DirectMethod) -> QFunction:
         """The method's Q function, fitted once."""
-        return self.shared(
-            method if isinstance(method, Hashable) else id(method), lambda: self.fit(method)
-        )
+        return self.shared(("q", self.key(method)), lambda: self.fit(method))
 
     def fit(self, method: DirectMethod) -> QFunction:
         q = method.fit(self)

@@ -1,6 +1,7 @@
 """A Spread, and so an interval, for any estimator."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +25,7 @@ from opelab.estimators.base import Sensitivity
 from opelab.estimators.importance import WeightedEstimator
 from opelab.estimators.mrdr import MRDR
 from opelab.estimators.occupancy import Visits
+from opelab.estimators.problem import Shared
 from opelab.estimators.weights import StepWeights
 from opelab.evaluation.bounds import Bounds, mean_weights
 from opelab.evaluation.costs import N_REFITS, obstacle
@@ -55,15 +57,13 @@ class Uncertainty:
         )
 
     def estimate(self, estimator: Estimator) -> Estimate:
-        return self._problem.shared(
-            ("estimate", _key(estimator)), lambda: self._problem.evaluate(estimator)
-        )
+        return self._once("estimate", estimator, self._problem.evaluate)
 
     def with_interval(self, estimator: Estimator) -> Estimate:
         return self.add_interval(estimator, self.estimate(estimator))
 
     def add_interval(self, estimator: Estimator, estimate: Estimate) -> Estimate:
-        self._problem.shared(("estimate", _key(estimator)), lambda: estimate)
+        self._once("estimate", estimator, lambda _: estimate)
         if estimate.value is None or estimate.lower is not None:
             return estimate
         lower, upper = self.interval(estimate.value, self.spread(estimator))
@@ -80,9 +80,10 @@ class Uncertainty:
     def spread(self, estimator: Estimator) -> Spread:
         """Of an estimator that has a number."""
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            return self._problem.shared(
-                ("spread", _key(estimator)), lambda: self._spread(estimator)
-            )
+            return self._once("spread", estimator, self._spread)
+
+    def _once(self, kind: str, estimator: Estimator, work: Callable[[Estimator], Shared]) -> Shared:
+        return self._problem.shared((kind, self._problem.key(estimator)), lambda: work(estimator))
 
     def _spread(self, estimator: Estimator) -> Spread:
         estimate = self.estimate(estimator)
@@ -227,11 +228,3 @@ class Uncertainty:
         n_groups = min(N_REFITS, problem.data.n_episodes)
         group = problem.rng("jackknife").permutation(problem.data.n_episodes) % n_groups
         return [problem.on(group != left_out) for left_out in range(n_groups) if n_groups > 1]
-
-
-def _key(estimator: Estimator) -> object:
-    try:
-        hash(estimator)
-    except TypeError:
-        return repr(estimator)
-    return estimator

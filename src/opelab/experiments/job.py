@@ -2,31 +2,27 @@
 
 import errno
 import json
-import math
 import traceback
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Array, Floats, divide
-from opelab.estimators import MAGIC, DirectMethod, Problem
+from opelab.estimators import MAGIC, DirectMethod
 from opelab.evaluation.auto import Auto
-from opelab.evaluation.diagnostics import diagnose, warn
 from opelab.evaluation.evaluating import pose
 from opelab.evaluation.uncertainty import Uncertainty
 from opelab.experiments.building import PlannedCell, build_cells, build_function_class
-from opelab.experiments.files import atomic
+from opelab.experiments.recording import add_trial, save_learned
 from opelab.experiments.settings import Config
 from opelab.experiments.sharing import Busy, SharedProblem, Store
 from opelab.experiments.warm_up import warm_up
 from opelab.experiments.worlds import build_world
-from opelab.report.cells import Cell, Trial
+from opelab.function_classes import Neural
+from opelab.report.cells import Cell
 
-CURVE_POINTS = 50
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
@@ -53,9 +49,7 @@ class Job:
 
     def _run_seeds(self) -> None:
         config = self._config
-        if not isinstance(self._function_class, str):
-            self._function_class.prepare()
-        warm_up(with_solver=isinstance(self._planned[0].estimator, MAGIC | Auto))
+        self._prepare()
         # One thread, so that sums add up in one order however many workers there are.
         with threadpool_limits(1):
             self._add_truth()
@@ -65,6 +59,16 @@ class Job:
             for seed, cells in postponed.items():
                 if cells:
                     self._run_seed(seed, cells, wait=True)
+
+    def _prepare(self) -> None:
+        """Load whatever the estimator may use, so that no runtime counts it."""
+        estimator, function_class = self._planned[0].estimator, self._function_class
+        warm_up(with_solver=isinstance(estimator, MAGIC | Auto))
+        if not isinstance(function_class, str):
+            function_class.prepare()
+        may_choose = isinstance(estimator, Auto) or function_class == "auto"
+        if may_choose and build_world(self._config).shape:
+            Neural().prepare()
 
     def _run_seed(self, seed: int, cells: list[PlannedCell], *, wait: bool) -> list[PlannedCell]:
         config = self._config
@@ -91,32 +95,9 @@ class Job:
         estimate, seconds = problem.timed(planned.estimator)
         if self._config["intervals"]:
             estimate = Uncertainty(problem).add_interval(planned.estimator, estimate)
-        cell, index = self._cells[planned.name], problem.seed - self._config["seed"]
-        value = None if estimate.value is None else float(estimate.value)
-        diagnostics = problem.shared("overlap", lambda: _overlap(problem)) | estimate.diagnostics
-        cell.trials.append(
-            Trial(
-                problem.seed,
-                value,
-                estimate.status,
-                seconds,
-                diagnostics,
-                estimate.lower,
-                estimate.upper,
-            )
-        )
-        learned = estimate.learned | (
-            {"reason": np.array(estimate.reason)} if estimate.reason else {}
-        )
-        if index == 0 and cell.truth is None:
-            found = {cell.name: estimate}
-            cell.warnings.extend(warn(problem, diagnose(problem, found), found))
-        if index == 0:
-            cell.curves.update({name: _thin(curve) for name, curve in estimate.curves.items()})
-        if learned and index < self._config["mlflow"]["artifact_seeds"]:
-            path = self._folder / cell.name / f"seed_{problem.seed}.npz"
-            with atomic(path, binary=True, durable=False) as file:
-                np.savez(file, allow_pickle=False, **_storable(learned))
+        add_trial(self._cells[planned.name], problem, estimate, seconds)
+        if problem.seed < self._config["seed"] + self._config["mlflow"]["artifact_seeds"]:
+            save_learned(self._folder / planned.name / f"seed_{problem.seed}.npz", estimate)
 
     def _fail(self, planned: PlannedCell, error: Exception) -> None:
         if isinstance(error, OSError) and error.errno in DISK_FAULTS:
@@ -129,7 +110,6 @@ class Job:
 
     def _data(self, seed: int) -> Trajectories:
         world = build_world(self._config)
-
         simulate = partial(world.episodes, self._config["n_episodes"], seed)
         if not world.is_slow:
             return simulate()
@@ -144,27 +124,3 @@ class Job:
         found = self._store.get(self._key("gamma", "truth_episodes"), compute)
         for name, cell in self._cells.items():
             self._cells[name] = replace(cell, **found)
-
-
-def _overlap(problem: Problem) -> dict[str, float]:
-    """The effective sample size, and the paper's M = (max pi / b) ** horizon."""
-    data = problem.data
-    ratios, overlap = data.ratios, {"ess": problem.step_weights.effective_sample_size()}
-    if data.behavior_dist is not None:
-        ratios = divide(data.target_probs, data.behavior_dist)
-        if unsupported := float((data.target_probs * (data.behavior_dist == 0)).sum()):
-            return overlap | {"unsupported_mass": unsupported / data.n_rows}  # M is infinite
-    log10 = data.horizon * math.log10(max(ratios.max(), 1.0))
-    return overlap | {"log10_mismatch": log10} | ({"mismatch": 10**log10} if log10 < 300 else {})
-
-
-def _storable(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Text labels are Python objects, which numpy would have to pickle."""
-    return {
-        name: x.astype(str) if np.asarray(x).dtype == object else x for name, x in arrays.items()
-    }
-
-
-def _thin(curve: Floats) -> list[tuple[int, float]]:
-    steps = np.unique(np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).astype(int))
-    return [(int(step), float(curve[step])) for step in steps if np.isfinite(curve[step])]

@@ -1,0 +1,53 @@
+"""What is kept of each estimate: a trial, curves, warnings, and what was learned."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from opelab.data.arrays import Floats, divide
+from opelab.estimators import Estimate, Problem
+from opelab.evaluation.diagnostics import diagnose, warn
+from opelab.experiments.files import atomic
+from opelab.report.cells import Cell, Trial
+
+CURVE_POINTS = 50
+
+
+def add_trial(cell: Cell, problem: Problem, estimate: Estimate, seconds: float) -> None:
+    value = None if estimate.value is None else float(estimate.value)
+    diagnostics = problem.shared("overlap", lambda: _overlap(problem)) | estimate.diagnostics
+    interval = estimate.lower, estimate.upper
+    cell.trials.append(Trial(problem.seed, value, estimate.status, seconds, diagnostics, *interval))
+    if problem.seed != cell.settings["seed"]:
+        return
+    cell.curves.update({name: _thin(curve) for name, curve in estimate.curves.items()})
+    if cell.truth is None:
+        found = {cell.name: estimate}
+        cell.warnings.extend(warn(problem, diagnose(problem, found), found))
+
+
+def save_learned(path: Path, estimate: Estimate) -> None:
+    learned = estimate.learned | ({"reason": np.array(estimate.reason)} if estimate.reason else {})
+    # Text labels are Python objects, which numpy would have to pickle.
+    learned |= {name: x.astype(str) for name, x in learned.items() if np.asarray(x).dtype == object}
+    if learned:
+        with atomic(path, binary=True, durable=False) as file:
+            np.savez(file, allow_pickle=False, **learned)
+
+
+def _overlap(problem: Problem) -> dict[str, float]:
+    """The effective sample size, and the paper's M = (max pi / b) ** horizon."""
+    data = problem.data
+    ratios, overlap = data.ratios, {"ess": problem.step_weights.effective_sample_size()}
+    if data.behavior_dist is not None:
+        ratios = divide(data.target_probs, data.behavior_dist)
+        if unsupported := float((data.target_probs * (data.behavior_dist == 0)).sum()):
+            return overlap | {"unsupported_mass": unsupported / data.n_rows}  # M is infinite
+    log10 = data.horizon * math.log10(max(ratios.max(), 1.0))
+    return overlap | {"log10_mismatch": log10} | ({"mismatch": 10**log10} if log10 < 300 else {})
+
+
+def _thin(curve: Floats) -> list[tuple[int, float]]:
+    steps = np.unique(np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).astype(int))
+    return [(int(step), float(curve[step])) for step in steps if np.isfinite(curve[step])]
