@@ -104,6 +104,32 @@ def test_auto_notices_rewards_that_follow_the_step():
     assert result["auto"].value == pytest.approx(2.7, abs=0.03)
 
 
+@pytest.mark.parametrize("who", ["target", "behavior"])
+@pytest.mark.parametrize("horizon", [1, 10])
+def test_auto_notices_a_policy_that_knows_more_than_the_state(who, horizon):
+    rng, shape = np.random.default_rng(0), (400, horizon)
+    secret = rng.integers(2, size=shape)
+    chance = np.where(secret, 0.9, 0.1) if who == "behavior" else np.full(shape, 0.5)
+    actions = rng.random(shape) < chance
+    data = Trajectories.from_arrays(
+        states=0 * secret,
+        actions=actions,
+        rewards=actions == secret if who == "target" else secret,
+        behavior_probs=np.where(actions, chance, 1 - chance),
+        target_probs=np.eye(2)[secret if who == "target" else 1 + 0 * secret],
+    )
+    truth, result = horizon * (1 if who == "target" else 0.5), evaluate(data)
+    assert abs(result["fqe"].value - truth) > 0.3 * horizon
+    assert result["auto"].lower <= truth <= result["auto"].upper
+    assert "hides something" in result.reason
+
+
+def test_auto_names_what_it_cannot_check():
+    actions = np.arange(200)[:, None] % 2
+    result = evaluate(Trajectories.from_arrays(actions=actions, rewards=actions), target=[0, 1.0])
+    assert "confounding" in result["auto"].status
+
+
 def test_auto_says_when_nothing_can_be_trusted():
     data = constant_log(
         30, 5, [0.5, 0.5], [1.0, 0.0], actions=1, rewards=np.arange(30)[:, None] % 2

@@ -60,6 +60,13 @@ class Cells:
         return sums / sums.sum(axis=1, keepdims=True)
 
     @cached_property
+    def target_knows_more(self) -> bool:
+        """Whether the target differs within a cell, and so acts on more than the state."""
+        rows = slice(None, None, self._data.n_rows // 200_000 + 1)
+        gaps = self._data.target_probs[rows] - self.policy[self.of_row[rows]]
+        return bool(np.abs(gaps).max() > 0.02)
+
+    @cached_property
     def _pair_of_row(self) -> Ints:
         return self.of_row * self._data.n_actions + self._data.actions
 

@@ -8,6 +8,7 @@ from opelab.data.arrays import Floats
 from opelab.estimators import FQE, DirectMethod, Estimate, Estimator, Problem
 from opelab.estimators.base import OK
 from opelab.estimators.importance import episode_returns
+from opelab.estimators.occupancy import Visits
 from opelab.estimators.simplex import minimise_on_simplex
 from opelab.evaluation.candidates import Candidate, model_candidates, weighted_candidates
 from opelab.evaluation.uncertainty import Uncertainty
@@ -18,6 +19,7 @@ from opelab.inference import Margins, Spread
 THRESHOLD, THRESHOLD_IF_HIDDEN, THRESHOLD_IF_REFUTED = 2.5, 1.0, 0.5
 SELECTION_ALLOWANCE = 1.2
 UNTRUSTED = "untrusted: the interval spans much of what the value could be"
+UNCHECKED = "untrusted: with neither states nor propensities, confounding cannot be seen"
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,14 @@ class Auto(Estimator):
         spread = _spread(value, blend, candidates, biases, uncertainty.bounds.room(value))
         lower, upper = uncertainty.interval(value, spread)
         trusted = upper - lower <= np.ptp(uncertainty.bounds.returns) / 2
-        reason = _reason(problem, candidates, blend, biases)
+        status, reason = OK, _reason(problem, candidates, blend, biases)
+        if problem.data.behavior_is_estimated and problem.data.space is None:
+            status, reason = UNCHECKED, f"{reason} It holds only if actions were chosen blindly."
+        if not trusted:
+            status, reason = UNTRUSTED, f"Nothing here can be trusted far. {reason}"
         return Estimate(
             value,
-            OK if trusted else UNTRUSTED,
+            status,
             learned={
                 "candidates": np.array([c.name for c in candidates]),
                 "blend": blend,
@@ -64,7 +70,7 @@ class Auto(Estimator):
             lower=lower,
             upper=upper,
             spread=spread,
-            reason=reason if trusted else f"Nothing here can be trusted far. {reason}",
+            reason=reason,
         )
 
 
@@ -86,7 +92,7 @@ def _biases(candidates: list[Candidate], covariance: Floats) -> Floats:
         )
         if model.is_refuted and len(gaps):
             thresholds[variances.argmin()] = THRESHOLD_IF_REFUTED
-        excess = (gaps**2 - thresholds**2 * variances - (1e-9 * model.value) ** 2).clip(0)
+        excess = (gaps**2 - thresholds**2 * variances - np.square(1e-9 * model.value)).clip(0)
         if excess.any():
             biases[i] = np.sign(gaps[excess.argmax()]) * np.sqrt(excess.max())
     return biases
@@ -118,6 +124,10 @@ def _spread(
     return spread
 
 
+def _unseen_mass(problem: Problem) -> float:
+    return Visits.of(problem).diagnostics["unseen_mass"]
+
+
 def _reason(problem: Problem, candidates: list[Candidate], blend: Floats, biases: Floats) -> str:
     used = [(share, c.name) for share, c in zip(blend, candidates, strict=True) if share >= 0.05]
     parts = [f"{share:.0%} {name}" if len(used) > 1 else name for share, name in sorted(used)[::-1]]
@@ -125,15 +135,20 @@ def _reason(problem: Problem, candidates: list[Candidate], blend: Floats, biases
     if not models:
         why = "no model of the states is at hand"
     elif models[0].is_refuted:
-        why = "the past predicts FQE's errors, so the logged state hides something"
+        why = "the log shows that its state hides something"
     elif biases[0]:
         why = "FQE differs from the weighted estimates by more than chance"
+    elif (unseen := _unseen_mass(problem)) > 0.05:
+        why = (
+            f"{unseen:.0%} of the target's steps take actions never logged there; the interval "
+            "assumes that their rewards are within the logged or stated range"
+        )
     elif len(models) == len(candidates):
         why = "the weights are useless, which also leaves the model unchecked"
     elif blend[0] < 0.5:
-        why = "the target takes many actions that the model has seen little of"
+        why = "the model is less certain than the weights"
     elif problem.step_weights.effective_sample_size() < 30:
-        why = "the model shows no flaw, and the weights leave too few episodes to add much"
+        why = "the weights leave too few episodes to add much, and nothing contradicts the model"
     else:
         why = "the model is the most precise, and the weighted estimates agree with it"
     return f"It is {' and '.join(parts)}, because {why}."

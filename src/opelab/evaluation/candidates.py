@@ -47,7 +47,7 @@ def weighted_candidates(problem: Problem, q: DirectMethod | None) -> list[Candid
         estimate = uncertainty.estimate(estimator)
         if estimate.value is not None and estimate.status == "ok":
             spread = uncertainty.spread(estimator)
-            excess = (sum(spread.margins()) / 4) ** 2 - spread.variance
+            excess = np.square(sum(spread.margins()) / 4) - spread.variance
             if math.isfinite(excess):
                 found.append(Candidate(name, estimate.value, spread, max(excess, 0)))
     return found
@@ -74,6 +74,8 @@ def _tables(problem: Problem) -> list[Candidate]:
     logged, memory = problem.data, (0, False)
     while candidate := _fqe(problem, "FQE" + _described(*memory)):
         needed = _missing_memory(problem, logged, *memory)
+        if needed is None and _policies_know_more(problem):
+            return [*found, replace(candidate, is_refuted=True)]  # memory would not mend that
         found.append(replace(candidate, is_refuted=needed is not None))
         if not any(one.is_refuted for one in found[-2:]):
             break
@@ -84,6 +86,17 @@ def _tables(problem: Problem) -> list[Candidate]:
         if memory[0] > MAX_WINDOW or too_thin or obstacle(problem, "fqe"):
             break
     return found
+
+
+def _policies_know_more(problem: Problem) -> bool:
+    """Whether either policy acted on something that the state lacks."""
+    data = problem.data
+    if problem.cells.target_knows_more:
+        return True
+    if data.behavior_probs is None or data.behavior_is_estimated:
+        return False
+    twentieths = (data.behavior_probs * 20).round().astype(np.int64)
+    return is_explained_by(problem, data.numbered_states()[1] * 21 + twentieths)
 
 
 def _missing_memory(
@@ -137,7 +150,7 @@ def _fqe(problem: Problem, name: str) -> Candidate | None:
         return None
     spread = uncertainty.spread(FQE())
     share = LIKELY_SHARE if isinstance(problem.function_class, Tabular) else LIKELY_SHARE_OF_BLUR
-    return Candidate(name, value, spread, (share * sum(spread.unknown) / 2) ** 2, True)
+    return Candidate(name, value, spread, np.square(share * sum(spread.unknown) / 2), True)
 
 
 def _variant(problem: Problem, data: Trajectories, function_class: FunctionClass) -> Problem:

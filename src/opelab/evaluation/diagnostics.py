@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from opelab.estimators import Estimate, Problem
+from opelab.evaluation.auto import UNTRUSTED
 from opelab.evaluation.bounds import guaranteed_lower_bound, mean_weights
 
 MAX_STEPS_LISTED = 1000
@@ -97,6 +98,11 @@ def warn(
             f"The target takes {figures['unseen_steps']:.2g} actions an episode that were never "
             "logged in their state. Direct methods guess that these are as good as the logged ones."
         )
+    if figures["unseen_mass"] is not None and problem.cells.target_knows_more:
+        warnings.append(
+            "The target differs between rows with one state and step, so it acts on something "
+            "that the state lacks. Direct methods cannot see that: add it to the state."
+        )
     if figures["n_censored"]:
         warnings.append(
             f"{figures['n_censored']:,} episodes were cut before the horizon. "
@@ -104,7 +110,7 @@ def warn(
         )
     if problem.reward_range is not None and figures["guaranteed_lower"] is None:
         warnings.append("There is no guaranteed lower bound, since that needs logged propensities.")
-    if "auto" in estimates and estimates["auto"].status != "ok":
+    if "auto" in estimates and estimates["auto"].status == UNTRUSTED:
         warnings.append("This log cannot pin the value down. Read the interval, not the number.")
     return warnings + _conflicts(estimates)
 

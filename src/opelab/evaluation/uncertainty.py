@@ -97,7 +97,8 @@ class Uncertainty:
                 spread = self._linearised(found, value) if found else self._jackknife(estimator)
                 return self._covering(value, spread, STEP_WIS) if self._is_blurred else spread
             case DoubleRL():
-                return self._linearised(estimator.cross_fit(self._problem)[1], value)
+                spread = self._linearised(estimator.cross_fit(self._problem)[1], value)
+                return self._covering(value, spread, STEP_WIS) if self._is_blurred else spread
             case StateActionRatio():
                 # The ratio is FQE's transpose: the same estimate in a table, and near it elsewhere.
                 return self._covering(value, self._nothing(), FQE())
@@ -135,9 +136,11 @@ class Uncertainty:
 
     @property
     def _is_blurred(self) -> bool:
-        """In many dimensions, linear fits have a bias that nothing within them reveals."""
+        """Whether FQE has a bias that nothing within it reveals: it merges states that the
+        target tells apart, or it is linear in many dimensions."""
         n_features = math.prod(self._problem.data.numbered_states()[0].shape)
-        return isinstance(self._problem.function_class, Linear) and n_features > 4
+        is_crude = isinstance(self._problem.function_class, Linear) and n_features > 4
+        return is_crude or self._problem.cells.target_knows_more
 
     @property
     def _has_doubtful_weights(self) -> bool:
