@@ -8,10 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import fresh_run, peer, publish_table, scratch
+from benchmarks.measure import fresh_run, peer, publish_table, scratch, seconds
 from opelab import Trajectories
 from opelab.envs import MountainCar, Simulator
 from opelab.estimators import FQE, Problem
+from opelab.evaluation.auto import Auto
 from opelab.function_classes import Neural
 from opelab.policies import EpsilonGreedy, QNetwork
 from opelab.policies.scores import SHIPPED
@@ -78,6 +79,7 @@ def rows() -> Iterator[list[str]]:
         fit(logs[0], 0, budget=20)
         default = np.median([fit(data, seed)[0] for seed, data in enumerate(logs)])
         long = np.median([fit(data, seed, budget=30_000)[0] for seed, data in enumerate(logs[:3])])
+        choosing = seconds(lambda: Problem(logs[0], GAMMA, Neural()).evaluate(Auto()), repeats=1)
         for budget in (100, 200, 400, 800, 1600, 3000):
             quick = np.array([fit(data, seed, budget=budget) for seed, data in enumerate(logs)])
             if np.abs(quick[:, 1] / truth - 1).max() <= 0.1:
@@ -89,6 +91,7 @@ def rows() -> Iterator[list[str]]:
             f"{ours:,.0f}",
             f"{name}: {rate:,.0f} ({ours / rate:.1f} times)",
         ]
+    yield ["`auto` on the same data", f"{choosing / default:.1f} neural FQE fits", ""]
     soonest = np.median(quick[:, 0])
     verdict = f"{settled:.1f} s ({settled / soonest:.0f} times)"
     if math.isinf(settled):

@@ -183,7 +183,8 @@ def test_submitit_gives_the_same_numbers(folder, unbroken):
 
 def test_a_search_minimises_mse(tmp_path):
     small = ("n_seeds=3", "n_episodes=200", "hydra.sweeper.n_trials=4", "hydra.sweep.dir=out")
-    opelab(tmp_path, "run", "experiment=search", *small, check=True)
+    hybrid = "estimator=wdr", "q=[q_lambda]"
+    opelab(tmp_path, "run", "experiment=search", *hybrid, *small, check=True)
     tried = {run["params"]["lambda"]: run["latest_metrics"]["mse"] for run in runs(tmp_path)}
     assert len(tried) == 4
     assert min(tried, key=tried.get) in (tmp_path / "out/optimization_results.yaml").read_text()

@@ -76,7 +76,7 @@ def test_labels_stay_text():
 def test_a_page_for_logs(tmp_path):
     log = shutil.copy(ROOT / "examples/support.csv", tmp_path / "<b>.csv")
     done = opelab(tmp_path, "evaluate", log, "--report", "--json", check=True)
-    page = (tmp_path / "report.html").read_text()
+    page = (tmp_path / "evaluation.html").read_text()
     assert html.escape(json.loads(done.stdout)["diagnostics"]["reason"], quote=False)[:20] in page
     assert "<b>" not in page
     assert len(images(page)) == 4
@@ -84,6 +84,13 @@ def test_a_page_for_logs(tmp_path):
     opelab(tmp_path, "evaluate", log, *targets, "--report", "two.html", check=True)
     assert "new - uniform" in (tmp_path / "two.html").read_text()
     assert opelab(tmp_path, "evaluate", log, "--report", log).returncode == 2  # not over a log
+
+
+def test_format_1_keeps_opening(tmp_path):
+    stored = ROOT / "tests/data/sweep_format_1"
+    (cell,) = SweepFolder(stored).cells()
+    assert (cell.name, cell.settings["env"], len(cell.estimates)) == ("wdr_fqe", "toygraph", 2)
+    assert "lacks 1 of its 2 jobs" in opelab(tmp_path, "report", stored, check=True).stdout
 
 
 def test_a_later_format_is_refused(tmp_path):

@@ -107,7 +107,7 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add(
         "--report",
         nargs="?",
-        const=Path("report.html"),
+        const=Path("evaluation.html"),
         type=_page,
         metavar="PAGE.html",
         help="also write a page with plots",

@@ -38,7 +38,7 @@ class IH(WeightedEstimator):
             isinstance(size, int) and 1 <= size <= MAX_BATCH_SIZE
         ):
             raise ValueError(
-                f"batch_size must be auto, null, or from 1 to {MAX_BATCH_SIZE}, not {size}"
+                f"batch_size must be auto, null, or a count up to {MAX_BATCH_SIZE}, not {size}"
             )
 
     def log_ratios(self, problem: Problem) -> Floats:

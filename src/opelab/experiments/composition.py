@@ -104,7 +104,11 @@ class Loader(ConfigLoaderImpl):
     def _direct_method(self, sweep: DictConfig, name: str) -> Any:
         def load() -> Any:
             try:
-                config = self.load_sweep_config(sweep, [f"estimator={name}"])
+                paths = [text for text in sweep.hydra.overrides.hydra if "searchpath" in text]
+                overrides = [*paths, f"estimator={name}"]
+                config = self.load_configuration(
+                    sweep.hydra.job.config_name, overrides, RunMode.RUN
+                )
             except MissingConfigException as error:
                 choices = suggestion(name, list(error.options or []))
                 raise SettingsError(f"estimator.q={name} is no estimator: {choices}") from None

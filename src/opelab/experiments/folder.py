@@ -77,6 +77,9 @@ class SweepFolder:
     def is_done(self, job: str) -> bool:
         return (self.path / job / RESULT_FILE).exists()
 
+    def missing(self) -> list[str]:
+        return [job for job in self.jobs if not self.is_done(job)]
+
     def cells(self) -> Iterator[Cell]:
         for job in filter(self.is_done, self.jobs):
             yield from read_cells(self.path / job)

@@ -28,7 +28,7 @@ class Launcher:
     def finish(self) -> None:
         """Run the jobs that have no result."""
         callbacks, config = self._callbacks, self._config
-        if not (missing := [job for job in self._sweep.jobs if not self._sweep.is_done(job)]):
+        if not (missing := self._sweep.missing()):
             return
         if config.hydra.mode == RunMode.RUN:
             job = PlanReader().load_sweep_config(config, self._overrides(missing[0]))

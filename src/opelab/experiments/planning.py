@@ -52,6 +52,8 @@ def _expand(loader: Loader, sweep: DictConfig) -> Iterator[list[str]]:
 def _combinations(loader: Loader, config: DictConfig, typed: list[str]) -> list[list[str]]:
     listed = [f"{key}={values}" for key, values in _listed(config).items()]
     parsed = OverridesParser.create(loader).parse_overrides([*listed, *typed])
+    if any(override.is_interval_sweep() for override in parsed):
+        raise SettingsError("an interval needs a search: add hydra/sweeper=optuna")
     last = {override.get_key_element(): override for override in parsed}.values()
     sweeps = (override.sweep_iterator() for override in last if override.is_discrete_sweep())
     if math.prod(len(list(islice(values, MAX_JOBS + 1))) for values in sweeps) > MAX_JOBS:

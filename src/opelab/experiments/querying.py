@@ -17,7 +17,9 @@ def query_cells(experiment_name: str, query: str) -> list[Cell]:
         client, experiment = find_experiment(experiment_name)
         runs = list(all_runs(client, experiment, query, ViewType.ACTIVE_ONLY))
     except MlflowException as error:
-        raise SettingsError(f"MLflow refused the query: {error.message}") from None
+        raise SettingsError(
+            f"MLflow refused the query; one looks like params.env = 'toymc'. {error.message}"
+        ) from None
     return [_cell(run) for run in runs[::-1] if "estimator.config" in run.data.params]
 
 

@@ -18,13 +18,14 @@ from opelab.experiments.writer import SUMMARY, LoggingError, Writer
 from opelab.report.cells import Cell
 from opelab.report.terminal import print_cells
 
-INTERRUPTED = 130
+MISTAKE, INTERRUPTED = 2, 130
 
 
 def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) -> int:
     """However `launch` ends, whatever finished is logged and is in results.csv."""
     launched, status = threading.Event(), 1
     cells: list[Cell] = []
+    problems: list[str] = []
     setbacks: list[str] = []  # those that resuming can mend
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4)
@@ -50,8 +51,9 @@ def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) ->
         except KeyboardInterrupt:
             status = INTERRUPTED
             setbacks.append("Interrupted.")
-        except SettingsError as error:  # a search proposed it
-            setbacks.append(str(error))
+        except SettingsError as error:
+            status = MISTAKE
+            problems.append(f"The search proposed a bad value: {error}")
         except Exception as error:
             setbacks.append(f"The jobs stopped: {type(error).__name__}: {str(error).strip()[:500]}")
         finally:
@@ -68,8 +70,8 @@ def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) ->
             finally:
                 writer.close()
 
-    problems = [f"{cell.name} {cell.status}" for cell in cells if cell.traceback]
-    if problems:
+    if failures := [f"{cell.name} {cell.status}" for cell in cells if cell.traceback]:
+        problems += failures
         problems.append("Each traceback is in MLflow, and in the job's result.json.")
     if setbacks:
         problems += [
@@ -94,7 +96,7 @@ def _arrivals(sweep: SweepFolder, launched: threading.Event) -> Iterator[str]:
 def _write_outputs(sweep: SweepFolder, cells: list[Cell]) -> bool:
     """Whether the sweep is whole, and so has a report."""
     write_table(sweep.path / TABLE_FILE, cells)
-    if not (cells and all(map(sweep.is_done, sweep.jobs))):
+    if not cells or sweep.missing():
         return False
     from opelab.report.pages import sweep_page
 

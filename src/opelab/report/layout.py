@@ -111,6 +111,7 @@ def _compare(cells: list[Cell], swept: list[str]) -> Comparison:
         places[grid].setdefault((row, variant), {})[column] = entry
 
     switches = [key for key, value in problem.items() if value is True]
+    switches += [key for key, usual in paper.PLAIN.items() if problem.get(key, usual) != usual]
     keys = [
         "setting",
         "env",

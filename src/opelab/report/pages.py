@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from opelab.evaluation.result import Evaluation
 
 
-def sweep_page(cells: Sequence[Cell]) -> str:
+def sweep_page(cells: Sequence[Cell], gaps: Sequence[str] = ()) -> str:
     tables = comparisons(cells)
     return _render(
         "sweep.html",
         n_cells=len(cells),
         n_estimators=len({cell.name for cell in cells}),
+        gaps=gaps,
+        legend=league.LEGEND,
         tables=tables,
         formats={"Markdown": markdown.render, "LaTeX": exports.latex, "CSV": exports.as_csv},
         league=league.table(cells) if len(tables) > 1 else ([], []),

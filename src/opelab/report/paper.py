@@ -7,6 +7,8 @@ from importlib.resources import files
 
 from opelab.report.cells import Settings
 
+PLAIN = {"history": 0, "propensities": "logged"}
+
 
 def _toy_graph(horizon: int, behavior: list[float], noise: str = "") -> Settings:
     return {
@@ -62,8 +64,7 @@ TABLES: dict[int, Settings] = {
 def table_for(settings: Settings) -> int | None:
     """The number of the paper's table that has this setting, if one does."""
     for number, wanted in TABLES.items():
-        plain = {"history": 0, "propensities": "logged"}
-        if all(settings.get(key) == value for key, value in (wanted | plain).items()):
+        if all(settings.get(key) == value for key, value in (wanted | PLAIN).items()):
             return number
     return None
 

@@ -50,7 +50,9 @@ def swept_keys(cells: Sequence[Cell]) -> list[str]:
     by_name = defaultdict(list)
     for cell in cells:
         by_name[cell.name].append(cell.settings)
-    candidates = dict.fromkeys(key for settings in by_name.values() for key in varying(settings))
+    candidates = dict.fromkeys(
+        key for settings in by_name.values() for key in varying(settings) if key != "n_seeds"
+    )
     kept: list[str] = []
     for key in sorted(
         candidates,

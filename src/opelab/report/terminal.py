@@ -27,7 +27,7 @@ def print_cells(console: Console, cells: Sequence[Cell]) -> None:
     for row in rows:
         table.add_row(*map(Text, row))
     console.print(table)
-    console.print("MSE over the best on each problem, as a geometric mean.", style="dim")
+    console.print(league.LEGEND * (header[1] != "MSE"), style="dim")
 
 
 def _print_comparison(console: Console, comparison: Comparison) -> None:
