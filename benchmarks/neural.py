@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import fresh_run, peer, publish_table, scratch, seconds
+from benchmarks.measure import peer, publish_table, scratch, seconds
+from benchmarks.paper import run_table
 from opelab import Trajectories
 from opelab.envs import MountainCar, Simulator
 from opelab.estimators import FQE, Problem
@@ -78,7 +79,7 @@ def rows() -> Iterator[list[str]]:
         Neural().prepare()
         fit(logs[0], 0, budget=20)
         default = np.median([fit(data, seed)[0] for seed, data in enumerate(logs)])
-        long = np.median([fit(data, seed, budget=30_000)[0] for seed, data in enumerate(logs[:3])])
+        long = np.median([fit(data, seed, budget=30_000)[0] for seed, data in enumerate(logs[:1])])
         choosing = seconds(lambda: Problem(logs[0], GAMMA, Neural()).evaluate(Auto()), repeats=1)
         for budget in (100, 200, 400, 800, 1600, 3000):
             quick = np.array([fit(data, seed, budget=budget) for seed, data in enumerate(logs)])
@@ -97,8 +98,8 @@ def rows() -> Iterator[list[str]]:
     if math.isinf(settled):
         verdict = f"not by {PEER_SECONDS // 2} s (over {PEER_SECONDS / 2 / soonest:.0f} times)"
     yield ["Time to an error of 10%", f"{soonest:.2f} s (`budget={budget}`)", f"{name}: {verdict}"]
-    for table in ("table13", "table14"):
-        yield [f"`experiment={table}`", str(fresh_run(f"experiment={table}")), ""]
+    for table in (13, 14):
+        yield [f"`experiment=table{table}`", str(run_table(table)), ""]
 
 
 def main() -> None:

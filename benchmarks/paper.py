@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from benchmarks.measure import command, publish, scratch
+from benchmarks.measure import Cost, command, publish, scratch
 from opelab.experiments.folder import SweepFolder
 from opelab.report import markdown, paper
 from opelab.report.cells import Cell
@@ -13,17 +13,17 @@ from opelab.report.layout import comparisons, scientific
 PAPER_SEEDS = 10
 
 
-def run_table(number: int) -> list[Cell]:
-    n_seeds = 200 if paper.TABLES[number]["function_class"] == "tabular" else PAPER_SEEDS
-    overrides = (
-        f"experiment=table{number}",
-        f"n_seeds={n_seeds}",
-        "seed=1000",
-        "mlflow.artifact_seeds=0",
-    )
+def run_table(number: int) -> Cost:
+    """Run it, and write its section of the docs."""
+    overrides = [f"experiment=table{number}", "seed=1000", "hydra.sweep.dir=sweep"]
+    if paper.TABLES[number]["function_class"] == "tabular":
+        overrides += ["n_seeds=200", "mlflow.artifact_seeds=0"]
     with scratch() as folder:
-        command("run", *overrides, "hydra.sweep.dir=sweep", folder=folder)
-        return list(SweepFolder(folder / "sweep").cells())
+        cost = command("run", *overrides, folder=folder)
+        cells = list(SweepFolder(folder / "sweep").cells())
+    text = markdown.render(*comparisons(cells)) + "\n" + far_worse(cells, paper.figures(number))
+    publish("paper.md", f"table{number}", text)
+    return cost
 
 
 def far_worse(cells: list[Cell], figures: dict[str, float]) -> str:
@@ -48,11 +48,9 @@ def far_worse(cells: list[Cell], figures: dict[str, float]) -> str:
     return markdown.table(header, sorted(rows)) if rows else ""
 
 
-def main(numbers: list[int] | None = None) -> None:
+def main(numbers: list[int]) -> None:
     for number in numbers or paper.TABLES:
-        cells = run_table(number)
-        text = markdown.render(*comparisons(cells)) + "\n" + far_worse(cells, paper.figures(number))
-        publish("paper.md", f"table{number}", text)
+        run_table(number)
 
 
 if __name__ == "__main__":

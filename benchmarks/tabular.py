@@ -40,15 +40,17 @@ def rows() -> Iterator[list[str]]:
     yield ["41 cells of one Table 8 seed, in Python", f"{base:.3f} s", f"{COBS_TABLE8 / base:.0f}"]
     for what, size in [("episodes", (10240, 16)), ("horizon", (1024, 160))]:
         yield [f"... ten times the {what}", f"{estimation(*size) / base:.1f} times as long", ""]
-    table8 = fresh_run("experiment=table8", repeats=5)
+    table8 = fresh_run("experiment=table8", repeats=3)
     yield ["`experiment=table8`", str(table8), f"{10 * COBS_TABLE8 / table8.seconds:.0f}"]
-    table12 = fresh_run("experiment=table12", repeats=3)
+    table12 = fresh_run("experiment=table12")
     yield ["`experiment=table12`", str(table12), f"over {10 * COBS_TABLE12 / table12.seconds:.0f}"]
+    two_seeds = fresh_run("experiment=table12", "n_seeds=2")
+    yield ["... on two seeds", str(two_seeds), ""]
     for override in ("n_episodes=10240", "env.horizon=2500"):
-        cost = fresh_run("experiment=table12", override)
+        cost = fresh_run("experiment=table12", "n_seeds=2", override)
         yield [
-            f"... `{override}`",
-            f"{cost}: {cost.seconds / table12.seconds:.1f} times as long",
+            f"... on two seeds, `{override}`",
+            f"{cost}: {cost.seconds / two_seeds.seconds:.1f} times as long",
             "",
         ]
 
