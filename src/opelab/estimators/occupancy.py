@@ -40,7 +40,7 @@ class Visits:
         negligible: float = 1e-4,
     ) -> None:
         data, self._model = problem.data, model
-        self._function = function = function or GUIDE.on(model.space, problem.seed)
+        self._function = function = function or problem.approximator(model.space, GUIDE)
         ratio_for, unseen = function.density_ratio(model.weights), function.unseen(model.weights)
         arrivals = model.successors.T.tocsr()
         n_steps = problem.steps_that_matter(negligible)

@@ -97,11 +97,15 @@ class Problem:
             raise NoEstimate("diverged: the Q function is not finite")
         return q
 
-    def approximator(self, space: StateSpace | None = None) -> Approximator:
-        """A fresh function, on the logged states unless others are given."""
-        space = space or self.data.numbered_states()[0]
-        self.function_class.check(space.shape)
-        return self.function_class.on(space, self.seed)
+    def approximator(
+        self, space: StateSpace | None = None, function_class: FunctionClass | None = None
+    ) -> Approximator:
+        """A fresh function: of this problem's class and on the logged states, unless told."""
+        space, kind = space or self.data.numbered_states()[0], function_class or self.function_class
+        kind.check(space.shape)
+        if not kind.has_fixed_features:
+            return kind.on(space, self.seed)
+        return self.shared((kind, space), lambda: kind.on(space, self.seed)).fresh()
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Randomness that depends on the seed and the purpose, and not on what ran before."""

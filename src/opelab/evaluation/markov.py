@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opelab.data.arrays import Ints, divide, factorize, sum_by
+from opelab.data.arrays import Floats, Ints, divide, factorize, sum_by
 from opelab.estimators import FQE, Problem
 from opelab.estimators.doubly_robust import Residuals
 
@@ -16,23 +16,28 @@ def is_explained_by(problem: Problem, finer_states: Ints) -> bool:
     products of errors over pairs of rows in one group, and holds whatever their variances.
     """
     data = problem.data
-    errors = Residuals.of(problem, FQE()).errors.copy()
+    errors, usable, weights = problem.shared("centred errors", lambda: _centred_errors(problem))
+    if not errors.any():
+        return False
+    keys, group = factorize(finer_states * data.n_actions + data.actions)
+    powers = errors, errors * errors, np.square(errors * errors), usable, weights
+    totals, squares, fourths, sizes, shares = (sum_by(group, x, len(keys)) for x in powers)
+    # Centring makes a pair's errors slightly anticorrelated; this adds that back.
+    statistic = np.sum(totals**2 - squares) + shares @ (sizes - 1).clip(0)
+    return bool(statistic > SIGNIFICANT * np.sqrt(max(2 * np.sum(squares**2 - fourths), 1e-300)))
+
+
+def _centred_errors(problem: Problem) -> tuple[Floats, Floats, Floats]:
+    """By row: the error less its pair's mean, whether the row counts, and the squared error
+    over the number of its pair's other rows."""
+    data = problem.data
     usable = np.ones(data.n_rows)
     usable[data.last_rows[data.censored]] = 0
     pairs = data.numbered_states()[1] * data.n_actions + data.actions
     n_pairs = int(pairs.max()) + 1
-    counts = sum_by(pairs, usable, n_pairs)
+    counts, errors = sum_by(pairs, usable, n_pairs), Residuals.of(problem, FQE()).errors
     errors = usable * (errors - divide(sum_by(pairs, usable * errors, n_pairs), counts)[pairs])
-    if np.abs(errors).max() <= 1e-9 * np.abs(data.rewards).max() * problem.duration(data.horizon):
-        return False
-    errors /= np.abs(errors).max()
-
-    keys, group = factorize(finer_states * data.n_actions + data.actions)
-    totals, squares, fourths = (sum_by(group, errors**power, len(keys)) for power in (1, 2, 4))
-    # Centring makes a pair's errors slightly anticorrelated; this adds that back.
-    companions = sum_by(group, usable, len(keys))[group] - 1
-    centring = errors**2 @ divide(companions, counts[pairs] - 1).clip(0, 1)
-    variance = 2 * np.sum(squares**2 - fourths)
-    return bool(
-        np.sum(totals**2 - squares) + centring > SIGNIFICANT * np.sqrt(max(variance, 1e-300))
-    )
+    largest = np.abs(errors).max()
+    is_rounding = largest <= 1e-9 * np.abs(data.rewards).max() * problem.duration(data.horizon)
+    errors *= 0 if is_rounding else 1 / largest
+    return errors, usable, errors * errors * divide(1.0, counts - 1).clip(0)[pairs]

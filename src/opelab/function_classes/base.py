@@ -84,6 +84,8 @@ class Approximator(ABC):
 class FunctionClass(ABC):
     """The settings of a family of functions."""
 
+    has_fixed_features = False  # if so, functions on the same states share them
+
     @abstractmethod
     def on(self, space: StateSpace, seed: int) -> Approximator:
         """A fresh function on these states."""

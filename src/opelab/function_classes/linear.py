@@ -18,6 +18,8 @@ STATES_PER_FEATURE = 16
 class Linear(FunctionClass):
     """`features` is local, fourier or raw. Discrete states are one-hot, which is a table."""
 
+    has_fixed_features = True
+
     features: str = "local"
     max_features: int = 2048
     ridge: float | None = None

@@ -10,7 +10,7 @@ from opelab.data.arrays import Array, Floats, Ints, divide
 from opelab.function_classes.base import Approximator, Regression
 from opelab.function_classes.features import Design, Features
 from opelab.function_classes.fitted import Term
-from opelab.function_classes.losses import CrossEntropy, Moments, Quadratic
+from opelab.function_classes.losses import CrossEntropy, Moments, Quadratic, Squares
 from opelab.function_classes.tabular import Table
 
 Solve = Callable[[Floats], Floats]
@@ -65,6 +65,15 @@ class LinearModel(Approximator):
             return outputs
 
         return fit
+
+    def fit(self, loss: Squares) -> Floats:
+        known = loss.targets[loss.weights > 0]
+        if not len(known) or known.min() < known.max():
+            return super().fit(loss)
+        # Many problems pay the same at every step, and that needs no factorisation.
+        constant, shape = float(known[0]), (self._design.shape[1], loss.targets.shape[1])
+        self.terms = [Term(self._features, np.zeros(shape), constant)]
+        return np.full(loss.targets.shape, constant)
 
     def correction(self, weights: Floats, states: Ints) -> Regression:
         design = self._design[states]
