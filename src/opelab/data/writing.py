@@ -18,7 +18,7 @@ def write_logs(data: Trajectories, path: str | os.PathLike[str]) -> None:
     import duckdb
     import pyarrow
 
-    from opelab.data.reading.sources import literal
+    from opelab.data.reading.sql import literal
 
     path = Path(path)
     if path.suffix not in FORMATS:

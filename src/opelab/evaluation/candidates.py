@@ -60,11 +60,8 @@ def model_candidates(problem: Problem) -> list[Candidate]:
     if space.features is not None and space.size * ROWS_PER_STATE > problem.data.n_rows:
         return _fitted_functions(problem)
     if space.features is not None or not isinstance(problem.function_class, Tabular):
-        problem = _variant(
-            problem,
-            replace(problem.data, space=StateSpace(space.size), target_policy=None),
-            Tabular(),
-        )
+        labelled = replace(problem.data, space=StateSpace(space.size), target_policy=None)
+        problem = _variant(problem, labelled, Tabular())
     return _tables(problem)
 
 
@@ -159,7 +156,6 @@ def _variant(problem: Problem, data: Trajectories, function_class: FunctionClass
 
 
 def _described(window: int, with_step: bool) -> str:
-    parts = [f"{window} step{'s' * (window > 1)} of history"] * bool(window) + [
-        "the step"
-    ] * with_step
+    parts = [f"{window} step{'s' * (window > 1)} of history"] if window else []
+    parts += ["the step"] if with_step else []
     return f" with {' and '.join(parts)}" if parts else ""

@@ -7,7 +7,8 @@ import numpy as np
 from opelab.data import StateSpace
 from opelab.function_classes.base import Approximator, FunctionClass
 from opelab.function_classes.features import Fourier, Local, Raw, sample_of
-from opelab.function_classes.linear_model import LinearModel, LocalModel
+from opelab.function_classes.linear_model import LinearModel
+from opelab.function_classes.local_model import LocalModel
 from opelab.function_classes.tabular import Table
 
 FEATURES: dict[str, type[Raw]] = {"local": Local, "fourier": Fourier, "raw": Raw}

@@ -11,7 +11,6 @@ from opelab.function_classes.base import Approximator, Regression
 from opelab.function_classes.features import Design, Features
 from opelab.function_classes.fitted import Term
 from opelab.function_classes.losses import CrossEntropy, Moments, Quadratic, Squares
-from opelab.function_classes.tabular import Table
 
 Solve = Callable[[Floats], Floats]
 ROWS_PER_COEFFICIENT = 10
@@ -151,50 +150,6 @@ class LinearModel(Approximator):
             return np.zeros_like
         factor = linalg.cho_factor(gram / size + self._ridge * np.eye(len(gram)))
         return lambda moments: linalg.cho_solve(factor, moments / size, check_finite=False)
-
-
-class LocalModel(LinearModel):
-    """On local features the first fit is a weighted average, which cannot amplify an error.
-
-    Least squares can, and iterated it diverges. So the ridge draws each coefficient toward its
-    average, in proportion to the weight that it carries.
-    """
-
-    is_local = True
-
-    def unseen(self, weights: Floats) -> Floats:
-        return self._design @ Table().unseen(self._rows_at_centres(weights))
-
-    def density_ratio(self, weights: Floats) -> Regression:
-        design, spread = self._design, self._design.T.tocsr()
-        at_centres = Table().density_ratio(self._rows_at_centres(weights))
-        return lambda wanted: design @ at_centres(spread @ wanted)
-
-    def _rows_at_centres(self, counts: Floats) -> Floats:
-        """A sliver of a far-off row says nothing of a centre."""
-        rows = self._design.T @ counts
-        return rows * (rows >= min(0.75, rows.max()))
-
-    def _first_fit(self, weights: Floats, grams: list[Design]) -> Solve:
-        mass = self._design.T @ weights
-        pooled_mass = mass.sum(axis=1, keepdims=True)
-        trace = 1e-3 * pooled_mass / weights.shape[1]
-
-        def average(moments: Floats) -> Floats:
-            pooled = divide(moments.sum(axis=1, keepdims=True), pooled_mass)
-            return divide(moments + trace * pooled, mass + trace)
-
-        return average
-
-    def _solver(self, gram: Design) -> Solve:
-        from scipy.sparse.linalg import splu
-
-        mass = np.abs(gram).sum(axis=1)
-        unit = sparse.diags_array(divide(1.0, np.sqrt(mass * (mass > 1e-200))))
-        ridge = self._ridge if gram.nnz > gram.shape[0] else 1e-9
-        scaled = unit @ gram @ unit + ridge * sparse.eye_array(len(mass))
-        factor = splu(scaled.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-        return lambda moments: unit @ factor.solve(unit @ moments)
 
 
 def _gram(design: Design, weights: Floats) -> Design:

@@ -1,45 +1,24 @@
 """Opening a file, a folder of parts or a data frame as one DuckDB relation."""
 
-import glob
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import numpy as np
 
-from opelab.data.arrays import Array, offsets_of
+from opelab.data.reading.delimited import open_delimited
+from opelab.data.reading.sql import COMPRESSED, Source, explained, file_literal, identifier
 from opelab.errors import DataError
 
 MAX_BYTES = 20 * 10**9
-HEADER_WITHIN = 50  # rows
 
 FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".txt", ".tab", ".psv"], "text"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "json"),
 }
-COMPRESSED = (".gz", ".zst")
-_AS_CELLS = (
-    "header = false, all_varchar = true, null_padding = true, comment = '', "
-    """quote = '"', escape = '"', parallel = false, hive_partitioning = false"""
-)
-
-
-@dataclass(frozen=True)
-class Source:
-    """`columns` pairs each header with its SQL. `place` names a row as its author would."""
-
-    name: str
-    relation: duckdb.DuckDBPyRelation
-    columns: list[tuple[str, str]]
-    place: Callable[[int], str]
 
 
 def open_source(source: object, is_header: Callable[[list[str]], bool], name: str) -> Source:
@@ -56,26 +35,8 @@ def open_source(source: object, is_header: Callable[[list[str]], bool], name: st
     parts, kind = _parts(path)
     with explained(str(path)):
         if kind == "text":
-            return _text(connection, path, parts, is_header)
+            return open_delimited(connection, path, parts, is_header)
         return _records(connection, path, parts, kind)
-
-
-@contextmanager
-def explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except duckdb.Error as error:
-        cause = " ".join(str(error).split("Possible")[0].split("LINE 1")[0].split())[:400]
-        remedy = "Check that it is whole, and is UTF-8 with one kind of line ending"
-        raise DataError(f"it cannot be read: {cause.rstrip('.')}. {remedy}", place=name) from None
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
 
 
 def _format(path: Path) -> str | None:
@@ -110,10 +71,6 @@ def _parts(path: Path) -> tuple[list[Path], str]:
             f"it is over {MAX_BYTES // 10**9} GB; give a sample of whole episodes", place=str(path)
         )
     return [part for part, size in zip(parts, sizes, strict=True) if size], kind
-
-
-def _pattern(path: Path) -> str:
-    return literal(glob.escape(str(path.absolute())))
 
 
 def _typed_columns(relation: duckdb.DuckDBPyRelation) -> list[tuple[str, str]]:
@@ -155,7 +112,7 @@ def _records(
 ) -> Source:
     def read(files: list[Path]) -> str:
         options = "union_by_name = true" + ", sample_size = -1" * (kind == "json")
-        return f"from read_{kind}([{', '.join(map(_pattern, files))}], {options})"
+        return f"from read_{kind}([{', '.join(map(file_literal, files))}], {options})"
 
     def place(row: int) -> str:
         for part in parts:
@@ -175,66 +132,3 @@ def _records(
         connection.execute(f"create table kept as {read(parts)}")
     relation = connection.sql("from kept" if kind == "json" else read(parts))
     return Source(str(path), relation, _typed_columns(relation), place)
-
-
-def _text(
-    connection: duckdb.DuckDBPyConnection,
-    path: Path,
-    parts: list[Path],
-    is_header: Callable[[list[str]], bool],
-) -> Source:
-    """Every cell stays text, since its column's role decides how it is read."""
-    header: list[str] = []
-    selects, lines = [], []
-    for index, part in enumerate(parts):
-        connection.execute(
-            f"create table part{index} as from read_csv({_pattern(part)}, {_AS_CELLS})"
-        )
-        table = connection.table(f"part{index}")
-        top = [[cell or "" for cell in row] for row in table.limit(HEADER_WITHIN).fetchall()]
-        if not any(map(any, top)):
-            raise DataError("it is empty; give a header and at least one row", place=str(part))
-        fullest = max(range(len(top)), key=lambda row: sum(map(bool, top[row])))
-        line = next((row for row, cells in enumerate(top) if is_header(cells)), fullest)
-        header = header or top[line]
-        if sorted(top[line]) != sorted(header):
-            raise DataError(f"its columns differ from those of {parts[0]}", place=str(part))
-        _refuse_overflow(table, top[line], line, part)
-        order = sorted(range(len(header)), key=top[line].__getitem__)
-        cells = ", ".join(f"{table.columns[column]} as c{i}" for i, column in enumerate(order))
-        blank = f"trim(concat({', '.join(table.columns)})) = ''"
-        connection.execute(f"delete from part{index} where rowid <= {line} or {blank}")
-        lines.append(connection.sql(f"select rowid as n from part{index}").fetchnumpy()["n"])
-        selects.append(f"select {cells} from part{index}")
-
-    relation = connection.sql(" union all ".join(selects))
-    rank = {
-        column: i for i, column in enumerate(sorted(range(len(header)), key=header.__getitem__))
-    }
-    columns = [(name, f"c{rank[column]}") for column, name in enumerate(header)]
-    return Source(str(path), relation, columns, partial(_text_place, parts, lines))
-
-
-def _refuse_overflow(
-    table: duckdb.DuckDBPyRelation, header: list[str], line: int, part: Path
-) -> None:
-    """A stray separator shifts a row's cells to the right."""
-    width = max(index for index, name in enumerate(header) if name) + 1
-    if beyond := table.columns[width:]:
-        extra = table.project(f"trim(concat({', '.join(beyond)})) != '' as extra").fetchnumpy()
-        if (rows := np.flatnonzero(extra["extra"][line:])).size:
-            problem = "it has more cells than the header; quote any cell that holds the separator"
-            raise DataError(problem, place=_text_place([part], [rows + line], 0))
-
-
-def _text_place(parts: list[Path], lines: list[Array], row: int) -> str:
-    starts = offsets_of(np.array([len(own) for own in lines]))
-    index = int(starts.searchsorted(row, side="right")) - 1
-    part, record = parts[index], int(lines[index][row - starts[index]])
-    if (
-        part.suffix.lower() not in COMPRESSED
-    ):  # the reader skips blank lines, and an editor counts them
-        with part.open("rb") as file:
-            filled = (number for number, text in enumerate(file) if text.strip(b"\r\n"))
-            record = next(islice(filled, record, None), record)
-    return f"{part}, row {record + 1}"

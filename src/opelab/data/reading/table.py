@@ -9,7 +9,8 @@ import numpy as np
 
 from opelab.data.arrays import Array, Bools, Floats, Ints, factorize
 from opelab.data.reading.names import renamed
-from opelab.data.reading.sources import explained, literal, open_source
+from opelab.data.reading.sources import open_source
+from opelab.data.reading.sql import explained, literal
 from opelab.errors import DataError
 
 MAX_ROWS = 10**8
