@@ -19,8 +19,7 @@ from opelab.function_classes.base import Regression
 from opelab.function_classes.losses import Squares
 
 MAX_PASSES = 60
-MAX_GAIN = 4  # a contraction would enlarge the first pass's change by 1 / PULL at most
-PULL = 0.5  # toward FQE, in a block of several steps
+PULLS = (0.5, 2.0, 8.0)  # toward FQE, in a block of several steps: the least that is stable
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ def _fixed_point(
     """The change x to `prior` with x = correct(G(prior + x) - prior), and the solver's residuals.
 
     Within a block of several steps x feeds back on itself, and with approximate features the
-    loop can have a gain near 1 or above. There the left side is (1 + PULL) x, which keeps the
+    loop can have a gain near 1 or above. There the left side is (1 + pull) x, which keeps the
     equation well posed; it is affine, so GMRES solves it.
     """
 
@@ -143,24 +142,25 @@ def _fixed_point(
     from scipy.sparse.linalg import LinearOperator, gmres
 
     unit = np.linalg.norm(first)
-    residuals: list[float] = []
-    system = LinearOperator(
-        (prior.size,) * 2,
-        lambda x: (1 + PULL) * x - (update(unit * x) - first).ravel() / unit,
-        dtype=float,
-    )
-    solution, _ = gmres(
-        system,
-        first.ravel() / unit,
-        rtol=1e-3,
-        restart=MAX_PASSES,
-        maxiter=1,
-        callback=residuals.append,
-        callback_type="pr_norm",
-    )
-    if residuals[-1] > 0.1 or np.linalg.norm(solution) > MAX_GAIN:
-        raise NoEstimate("diverged: the trace equations have no stable solution")
-    return update(unit * solution, 1 / (1 + PULL)), residuals
+    for pull in PULLS:
+
+        def left_side(x: Floats, pull: float = pull) -> Floats:
+            return (1 + pull) * x - (update(unit * x) - first).ravel() / unit
+
+        residuals: list[float] = []
+        solution, _ = gmres(
+            LinearOperator((prior.size,) * 2, left_side, dtype=float),
+            first.ravel() / unit,
+            rtol=1e-3,
+            restart=MAX_PASSES,
+            maxiter=1,
+            callback=residuals.append,
+            callback_type="pr_norm",
+        )
+        # A contraction would enlarge the first pass's change by 1 / pull at most.
+        if residuals[-1] <= 0.1 and np.linalg.norm(solution) <= 2 / pull:
+            return update(unit * solution, 1 / (1 + pull)), residuals
+    raise NoEstimate("diverged: the trace equations have no stable solution")
 
 
 def _refuse_if_wild(problem: Problem, q: Floats) -> None:
