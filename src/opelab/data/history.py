@@ -22,13 +22,15 @@ def with_history(data: Trajectories, window: int, *, with_step: bool = False) ->
     rows = np.concatenate([np.arange(data.n_rows), data.last_rows[known] + 1])
     steps = np.concatenate([data.steps, data.lengths[known]])
     present = np.concatenate([states, finals[known]])
-    past = [np.where(steps >= lag, rows - lag, UNKNOWN) for lag in range(1, window + 1)]
+    past = (np.where(steps >= lag, rows - lag, UNKNOWN) for lag in range(1, window + 1))
 
     if space.features is None:
-        parts = [
-            np.where(at < 0, 0, 1 + states[at] * data.n_actions + data.actions[at]) for at in past
-        ]
-        numbers = _joined(present, *parts, *([steps] if with_step else []))
+        numbers = present
+        for at in past:  # one lag at a time, to keep memory flat in the window
+            numbers = _joined(
+                numbers, np.where(at < 0, 0, 1 + states[at] * data.n_actions + data.actions[at])
+            )
+        numbers = _joined(numbers, steps) if with_step else numbers
         wider = StateSpace(int(numbers.max()) + 1)
     else:
         features = [space.features[present], *(_lagged(data, at, present) for at in past)]
@@ -43,10 +45,8 @@ def with_history(data: Trajectories, window: int, *, with_step: bool = False) ->
     )
 
 
-def _joined(first: Ints, *others: Ints) -> Ints:
-    for other in others:
-        first = factorize(first * (other.max() + 1) + other)[1]
-    return first
+def _joined(first: Ints, second: Ints) -> Ints:
+    return factorize(first * (second.max() + 1) + second)[1]
 
 
 def _lagged(data: Trajectories, rows: Ints, present: Ints) -> Array:

@@ -106,8 +106,9 @@ def _missing_memory(
         (window + 2, with_step),
     ]
     for option in options if logged.longest > 1 else []:
-        finer = with_history(logged, option[0], with_step=option[1])
-        if is_explained_by(problem, finer.numbered_states()[1]):
+        if is_explained_by(
+            problem, with_history(logged, option[0], with_step=option[1]).numbered_states()[1]
+        ):
             return option
     return None
 

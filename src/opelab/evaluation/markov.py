@@ -20,11 +20,16 @@ def is_explained_by(problem: Problem, finer_states: Ints) -> bool:
     if not errors.any():
         return False
     keys, group = factorize(finer_states * data.n_actions + data.actions)
-    powers = errors, errors * errors, np.square(errors * errors), usable, weights
-    totals, squares, fourths, sizes, shares = (sum_by(group, x, len(keys)) for x in powers)
+
+    def totals(by_row: Floats) -> Floats:
+        return sum_by(group, by_row, len(keys))
+
     # Centring makes a pair's errors slightly anticorrelated; this adds that back.
-    statistic = np.sum(totals**2 - squares) + shares @ (sizes - 1).clip(0)
-    return bool(statistic > SIGNIFICANT * np.sqrt(max(2 * np.sum(squares**2 - fourths), 1e-300)))
+    statistic = totals(weights) @ (totals(usable) - 1).clip(0)
+    squares = totals(errors * errors)
+    statistic += np.sum(totals(errors) ** 2 - squares)
+    variance = 2 * np.sum(squares**2 - totals(np.square(errors * errors)))
+    return bool(statistic > SIGNIFICANT * np.sqrt(max(variance, 1e-300)))
 
 
 def _centred_errors(problem: Problem) -> tuple[Floats, Floats, Floats]:
