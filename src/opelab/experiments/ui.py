@@ -17,10 +17,8 @@ VIEW = {
         *(f"params.`{name}`" for name in ("env", "env.horizon", "policy_pair", "n_episodes")),
     ],
 }
-PAGE = (
-    "/#/experiments/{}/runs?workflowType=machine_learning&viewStateShareKey=opelab"
-    "&orderByKey=metrics.%60mse%60&orderByAsc=true"
-)
+# The order stays out of the link: MLflow ignores the view if the link has one.
+PAGE = "/#/experiments/{}/runs?workflowType=machine_learning&viewStateShareKey=opelab"
 
 
 def serve(port: int, experiment_name: str) -> int:
