@@ -18,7 +18,7 @@ from opelab.function_classes import Neural
 from opelab.policies import EpsilonGreedy, QNetwork
 from opelab.policies.scores import SHIPPED
 
-GAMMA, PEER_SECONDS = 0.99, 20
+GAMMA, PEER_SECONDS = 0.99, 32
 PEER_SETTINGS = [
     {"batch_size": size, "learning_rate": rate, "target_update_interval": interval}
     for size, rate, interval in [
@@ -96,7 +96,7 @@ def rows() -> Iterator[list[str]]:
     soonest = np.median(quick[:, 0])
     verdict = f"{settled:.1f} s ({settled / soonest:.0f} times)"
     if math.isinf(settled):
-        verdict = f"not by {PEER_SECONDS // 2} s (over {PEER_SECONDS / 2 / soonest:.0f} times)"
+        verdict = f"not by {PEER_SECONDS // 2} s (over {PEER_SECONDS / 2 / soonest:.1f} times)"
     yield ["Time to an error of 10%", f"{soonest:.2f} s (`budget={budget}`)", f"{name}: {verdict}"]
     for table in (13, 14):
         yield [f"`experiment=table{table}`", str(run_table(table)), ""]
