@@ -12,8 +12,7 @@ from scipy import sparse
 from opelab.data import StateSpace
 from opelab.envs import MountainCar, Simulator, make
 from opelab.estimators import FQE, IH, MDP, Problem
-from opelab.function_classes import Linear, Neural, Tabular, linear_model, load_function
-from opelab.function_classes.losses import CrossEntropy, Moments, Quadratic, Squares
+from opelab.function_classes import Linear, Neural, Tabular, load_function
 from opelab.policies import EpsilonGreedy, LinearScores, QNetwork
 
 CLASSES = {

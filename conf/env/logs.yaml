@@ -10,7 +10,9 @@ env:
   horizon: null  # the longest episode
   target: null  # the log's own columns; or uniform, a table file, module:callable
   reward_range: null
+  return_range: null
+  level: 0.95
 
 gamma: 1.0
-n_seeds: 1  # seeds vary the fits and the resampling, not the episodes
+n_seeds: 1  # seeds vary the folds and fits, not the episodes
 intervals: true

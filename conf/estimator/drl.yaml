@@ -1,2 +1,2 @@
 _target_: opelab.estimators.DoubleRL
-n_folds: 3
+n_folds: 4

@@ -1,2 +1,2 @@
-# A table for few distinct states, local features for one or two, and otherwise a network.
+# A table for few distinct states, and otherwise the best of linear, trees and nn on held-out rows.
 {}

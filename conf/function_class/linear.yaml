@@ -1,4 +1,4 @@
 _target_: opelab.function_classes.Linear
-features: local  # local, fourier or raw
+features: auto  # local, fourier, raw; or auto, the better of the first two
 max_features: 2048
-ridge: null  # 0.03 for local features, 0.001 for the others
+ridge: null  # 0.03 for local features, and for the others the best on held-out rows

@@ -100,10 +100,12 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
         metavar="LO,HI",
         help="bounds on a reward; adds a guaranteed lower bound",
     )
-    add("--function-class", choices=["auto", "tabular", "linear", "nn"], default="auto")
+    add("--return-range", type=_range, metavar="LO,HI", help="bounds on an episode's return")
+    add("--level", type=float, default=0.95, help="of every interval (default: 0.95)")
+    add("--function-class", choices=["auto", "tabular", "linear", "trees", "nn"], default="auto")
     add("--history", type=_count, default=0, metavar="K", help="add K past steps to each state")
     add("--no-intervals", dest="intervals", action="store_false")
-    add("--seed", type=_count, default=0, help="for resampling and fits (default: 0)")
+    add("--seed", type=_count, default=0, help="for folds and fits (default: 0)")
     add(
         "--report",
         nargs="?",
@@ -118,10 +120,11 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
 
 def _with_ranges_attached(arguments: list[str]) -> list[str]:
     """argparse would take the -1,1 of `--reward-range -1,1` for an option."""
-    if "--reward-range" not in arguments[:-1]:
-        return arguments
-    at = arguments.index("--reward-range")
-    return [*arguments[:at], "=".join(arguments[at : at + 2]), *arguments[at + 2 :]]
+    attached: list[str] = []
+    for argument in arguments:
+        is_value = attached[-1:] in (["--reward-range"], ["--return-range"])
+        attached.append(f"{attached.pop()}={argument}" if is_value else argument)
+    return attached
 
 
 def _column(text: str) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from opelab.data import DataError, Trajectories
+from opelab.estimators.status import Kind
 from opelab.evaluation.evaluating import evaluate
 from opelab.evaluation.loading import read_logs
 from opelab.evaluation.ranking import Ranking, compare
@@ -36,7 +37,7 @@ def run(options: Namespace) -> int:
         print(f"opelab: {place}{error}", file=sys.stderr)
         return 2
     if isinstance(outcome, Evaluation) and all(
-        x.status.startswith("unavailable") for x in outcome.values()
+        x.status.kind is Kind.UNAVAILABLE for x in outcome.values()
     ):
         for name, estimate in outcome.items():
             print(f"opelab: {options.logs}: {name} is {estimate.status}", file=sys.stderr)
@@ -74,6 +75,8 @@ def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
         "estimators": options.estimator,
         "intervals": options.intervals,
         "reward_range": options.reward_range,
+        "return_range": options.return_range,
+        "level": options.level,
         "function_class": options.function_class,
         "history": options.history,
         "seed": options.seed,

@@ -1,6 +1,7 @@
 """Array types, and the few array operations that numpy lacks or does slowly."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numba
@@ -11,6 +12,8 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Array = NDArray[Any]
+
+CHUNK_ENTRIES = 2**21
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -84,3 +87,24 @@ def prefixed(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
 def section(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
     start = f"{prefix}/"
     return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}
+
+
+def chunks(n_rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows, so few that `width` numbers for each stay in the processor's cache.
+
+    There is always one, so that sums over no rows still have their shape.
+    """
+    size = max(CHUNK_ENTRIES // max(width, 1), 256)
+    return (slice(first, min(first + size, n_rows)) for first in range(0, n_rows or 1, size))
+
+
+def unit_of(values: Array) -> float:
+    """A power of two near the largest value. In that unit squares neither overflow nor vanish."""
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    return math.ldexp(0.5, math.frexp(largest)[1]) if 0 < largest < math.inf else 1.0
+
+
+def norm(values: Array) -> float:
+    """The root of the sum of squares, at any scale."""
+    unit = unit_of(values)
+    return unit * float(np.linalg.norm(values / unit))

@@ -1,13 +1,13 @@
-"""From flat columns to Trajectories: the rules for endings and horizons that all inputs share."""
+"""The rules for endings and horizons that all inputs share."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from opelab.data.arrays import Array, Bools, Ints, offsets_of
-from opelab.data.states import Column, number_states
-from opelab.data.trajectories import UNKNOWN, Trajectories
+from opelab.data.states import UNKNOWN, Column, number_states
 from opelab.data.validation import check_size, refuse
 
 
@@ -29,9 +29,10 @@ def assemble(
     state_labels: Array | None = None,
     feature_columns: tuple[Column, ...] = (),
     origin: Callable[[int], str] | None = None,
-) -> Trajectories:
-    """Rows come episode by episode; the flags and final observations have one entry an episode.
+) -> dict[str, Any]:
+    """The fields of Trajectories, from flat columns.
 
+    Rows come episode by episode; the flags and final observations have one entry an episode.
     `behavior_probs` is (rows,) or (rows, actions). Steps beyond the horizon do not count, and
     an episode that has them is cut there. With `state_labels`, observations are places among them.
     """
@@ -75,7 +76,7 @@ def assemble(
         logged = behavior_probs[kept].astype(np.float64, copy=False)
     elif behavior_probs is not None:
         full = _as_floats(behavior_probs[kept])
-    return Trajectories(
+    return dict(  # noqa: C408 (these are keywords)
         offsets=offsets,
         actions=actions[kept],
         rewards=rewards[kept].astype(np.float64, copy=False),

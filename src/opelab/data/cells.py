@@ -1,20 +1,11 @@
-"""The distinct (step, state) pairs of a log: where Q functions and density ratios live."""
+"""The distinct (step, state) pairs of a log: where a table's Q function lives."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from opelab.data.arrays import Array, Floats, Ints, factorize, frozen, sum_by
 from opelab.data.trajectories import Trajectories
-
-
-class Block(NamedTuple):
-    """Steps `first` to `stop - 1`, and their cells."""
-
-    first: int
-    stop: int
-    cells: slice
 
 
 class Cells:
@@ -37,18 +28,6 @@ class Cells:
         stop = first + 1 if stop is None else stop
         return slice(self._starts[min(first, last)], self._starts[min(stop, last)])
 
-    def blocks(self, min_rows: int) -> list[Block]:
-        """Runs of steps, each as short as it can be while it has `min_rows` rows."""
-        rows_through = np.cumsum(self._data.running[:-1])
-        blocks, first, rows_before = [], 0, 0
-        while first < len(rows_through):
-            stop = int(rows_through.searchsorted(rows_before + min_rows)) + 1
-            if stop >= len(rows_through) or rows_through[-1] - rows_through[stop - 1] < min_rows:
-                stop = len(rows_through)
-            blocks.append(Block(first, stop, self.at(first, stop)))
-            first, rows_before = stop, rows_through[stop - 1]
-        return blocks
-
     @cached_property
     def counts(self) -> Floats:
         return sum_by(self.of_row, None, len(self))
@@ -58,13 +37,6 @@ class Cells:
         """(cells, actions) the target's mean probabilities."""
         sums = sum_by(self.of_row, self._data.target_probs, len(self))
         return sums / sums.sum(axis=1, keepdims=True)
-
-    @cached_property
-    def target_knows_more(self) -> bool:
-        """Whether the target differs within a cell, and so acts on more than the state."""
-        rows = slice(None, None, self._data.n_rows // 200_000 + 1)
-        gaps = self._data.target_probs[rows] - self.policy[self.of_row[rows]]
-        return bool(np.abs(gaps).max() > 0.02)
 
     @cached_property
     def _pair_of_row(self) -> Ints:

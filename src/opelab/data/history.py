@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from opelab.data.arrays import Array, Ints, factorize
-from opelab.data.states import StateSpace, number_states
-from opelab.data.trajectories import UNKNOWN, Trajectories
+from opelab.data.states import UNKNOWN, Column, StateSpace, number_states
+from opelab.data.trajectories import Trajectories
 
 MAX_WINDOW = 100
 
 
 def with_history(data: Trajectories, window: int, *, with_step: bool = False) -> Trajectories:
-    """Each state also holds the last `window` states and actions, and maybe the step."""
+    """Each state also holds the last `window` states and actions; a label, maybe the step."""
     if not (window or with_step):
         return data
     space, states = data.numbered_states()
@@ -34,10 +34,17 @@ def with_history(data: Trajectories, window: int, *, with_step: bool = False) ->
         wider = StateSpace(int(numbers.max()) + 1)
     else:
         features = [space.features[present], *(_lagged(data, at, present) for at in past)]
+        columns: tuple[Column, ...] = ()
         if space.features.ndim != 4:  # images are stacked as channels
             features = [block.reshape(len(rows), -1) for block in features]
-            features += [steps[:, None]] if with_step else []
+            lagged = (*space.flat_columns, Column("obs_action", data.labels))
+            columns = space.flat_columns + tuple(
+                Column(f"{name}_lag{lag}", categories)
+                for lag in range(1, window + 1)
+                for name, categories in lagged
+            )
         wider, numbers = number_states(np.concatenate(features, axis=1))
+        wider = replace(wider, columns=columns)
     finals = finals.copy()
     finals[known] = numbers[data.n_rows :]
     return replace(
@@ -50,11 +57,12 @@ def _joined(first: Ints, second: Ints) -> Ints:
 
 
 def _lagged(data: Trajectories, rows: Ints, present: Ints) -> Array:
-    """The features and one-hot action at `rows`. Before the start: the present, and no action."""
+    """The features and action at `rows`. Before the start: the present, and no action."""
     space, states = data.numbered_states()
     seen = space.observations(np.where(rows < 0, present, states[rows]))
-    taken = (data.actions[rows, None] == np.arange(data.n_actions)) & (rows >= 0)[:, None]
+    actions = np.where(rows < 0, np.nan, data.actions[rows])
     if seen.ndim != 4:
-        return np.hstack([seen.reshape(len(rows), -1), taken])
+        return np.column_stack([seen.reshape(len(rows), -1), actions])
+    taken = actions[:, None] == np.arange(data.n_actions)
     planes = np.broadcast_to(taken[..., None, None], (*taken.shape, *seen.shape[2:]))
     return np.concatenate([seen, planes], axis=1)

@@ -1,11 +1,12 @@
 """Reading (episodes, steps) arrays."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from opelab.data.arrays import Array, Bools, Ints, offsets_of
 from opelab.data.assembly import assemble, ending_flags
-from opelab.data.trajectories import Trajectories
 from opelab.data.validation import refuse
 from opelab.errors import DataError
 
@@ -22,8 +23,8 @@ def unpad(
     terminated: ArrayLike | None,
     truncated: ArrayLike | None,
     horizon: int | None,
-) -> Trajectories:
-    """See `Trajectories.from_arrays`."""
+) -> dict[str, Any]:
+    """The fields that `Trajectories.from_arrays` describes."""
     grid = _Grid(np.shape(rewards), lengths)
     try:
         return assemble(

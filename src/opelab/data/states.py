@@ -6,30 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Array, Ints, factorize
+from opelab.data.arrays import Array, Ints, compiled, factorize, frozen
 from opelab.errors import DataError
+
+UNKNOWN = -1  # in place of a state's number
 
 
 class Column(NamedTuple):
-    """A feature as the user gave it: a number, or one of some categories."""
+    """A feature: a number, or a place among some categories. NaN is a missing value."""
 
     name: str
     categories: tuple[str, ...] = ()
 
-    @property
-    def width(self) -> int:
-        return len(self.categories) or 1
-
-    def encode(self, values: Array) -> Array:
-        """(rows, width) from numbers, or from places among the categories; -1 becomes NaN."""
+    def decode(self, values: Array) -> Array:
+        """The values as the user gave them. A missing category is None."""
         if not self.categories:
-            return values[:, None]
-        return np.vstack([np.eye(self.width), np.full(self.width, np.nan)])[values]
-
-    def decode(self, encoded: Array) -> Array:
-        if not self.categories:
-            return encoded[:, 0]
-        return np.array(self.categories)[encoded.argmax(axis=1)]
+            return values.copy()
+        missing = np.isnan(values)
+        names = np.array(self.categories)[np.where(missing, 0, values).astype(np.int64)]
+        return np.where(missing, np.array(None), names) if missing.any() else names
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +45,11 @@ class StateSpace:
     def has_categories(self) -> bool:
         return any(column.categories for column in self.columns)
 
+    @property
+    def flat_columns(self) -> tuple[Column, ...]:
+        """One for each entry of an observation's features."""
+        return self.columns or tuple(Column(f"obs_{i}") for i in range(math.prod(self.shape)))
+
     def observations(self, states: Ints) -> Array:
         """The states' features, or their labels."""
         seen = self.labels if self.features is None else self.features
@@ -64,9 +64,7 @@ class StateSpace:
         if self.features is None:
             return {"state": seen}
         flat = seen.reshape(len(states), -1)
-        columns = self.columns or [Column(f"obs_{index}") for index in range(flat.shape[1])]
-        blocks = np.split(flat, np.cumsum([column.width for column in columns])[:-1], axis=1)
-        return {c.name: c.decode(block).copy() for c, block in zip(columns, blocks, strict=True)}
+        return {c.name: c.decode(x) for c, x in zip(self.flat_columns, flat.T, strict=True)}
 
 
 def number_states(observations: Array) -> tuple[StateSpace, Ints]:
@@ -79,25 +77,32 @@ def number_states(observations: Array) -> tuple[StateSpace, Ints]:
             else np.unique(observations, return_inverse=True)
         )
         return StateSpace(len(labels), labels=labels), states
-    flat = observations.reshape(len(observations), -1)
-    finite = np.isfinite(flat).all(axis=1)
-    if not finite.all():
-        problem = "a feature is missing or not finite; fill it in"
-        raise DataError(problem, column="obs", row=int(finite.argmin()))
-    _, first, states = np.unique(_fingerprints(flat), return_index=True, return_inverse=True)
-    return StateSpace(len(first), features=observations[first]), states
+    flat = frozen(observations.reshape(len(observations), -1))
+    if (infinite := np.isinf(flat)).any():
+        problem = "a feature must be finite; write a missing one as NaN"
+        raise DataError(problem, column="obs", row=int(infinite.any(axis=1).argmax()))
+    is_float = flat.dtype.kind == "f"
+    words = flat.view(f"u{flat.itemsize if is_float else math.gcd(flat[0].nbytes, 8)}")
+    minus_zero = words.dtype.type(is_float << (8 * words.itemsize - 1))
+    hashes = _fingerprints(words, minus_zero)
+    if np.diff(np.sort(hashes)).all():
+        return StateSpace(len(flat), features=observations), np.arange(len(flat))
+    _, first, places = np.unique(hashes, return_index=True, return_inverse=True)
+    # Numbered as they appear, so that neighbouring rows read neighbouring memory.
+    order = np.argsort(first)
+    return StateSpace(len(first), features=observations[first[order]]), np.argsort(order)[places]
 
 
-def _fingerprints(rows: Array) -> Array:
+@compiled
+def _fingerprints(words: Array, minus_zero: Any) -> Array:
     """A 64-bit hash of each row, which sorts far faster than the rows do."""
-    if rows.dtype.kind == "f":
-        rows = rows + 0.0  # -0.0 is 0.0
-    rows = np.ascontiguousarray(rows)
-    words = rows.view(f"u{math.gcd(rows[0].nbytes, 8)}")
-    hashes = np.zeros(len(rows), dtype=np.uint64)
-    for column in words.T:
-        hashes = (hashes ^ column) * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(29)
-        hashes *= np.uint64(0xBF58476D1CE4E5B9)
-        hashes ^= hashes >> np.uint64(32)
+    hashes = np.empty(len(words), dtype=np.uint64)
+    for row in range(len(words)):
+        mixed = np.uint64(0)
+        for word in words[row]:
+            mixed ^= np.uint64(0) if word == minus_zero else np.uint64(word)
+            mixed *= np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+            mixed ^= mixed >> np.uint64(32)
+        hashes[row] = mixed
     return hashes

@@ -1,4 +1,4 @@
-"""The two things that estimators ask of the target policy: a ratio, and an expectation.
+"""What estimators ask of the target policy: above all a ratio, and an expectation.
 
 Both divide by the sum of the target's probabilities, which rounding leaves a little off 1.
 Results are allocated by numpy, which unlike numba asks the system for huge pages.
@@ -42,3 +42,16 @@ def _expectation(probs: Array, q: Floats, q_row: Ints | None, result: Floats) ->
             mass += probs[row, action]
         result[row] = total / mass
     return result
+
+
+@compiled
+def varies_within(probs: Array, groups: Ints, tolerance: float) -> bool:
+    """Whether any row's probabilities differ from those of the first row of its group."""
+    first_rows = np.full(groups.max() + 1, -1)
+    for row in range(len(groups)):
+        if first_rows[groups[row]] < 0:
+            first_rows[groups[row]] = row
+        for action in range(probs.shape[1]):
+            if abs(probs[row, action] - probs[first_rows[groups[row]], action]) > tolerance:
+                return True
+    return False

@@ -8,15 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opelab.data import target
+from opelab.data import target, validation
 from opelab.data.arrays import Array, Bools, Floats, Ints, divide, frozen, offsets_of
+from opelab.data.padded import unpad
 from opelab.data.states import StateSpace
-from opelab.data.validation import validate
 from opelab.errors import DataError, MissingData
-
-__all__ = ["UNKNOWN", "StateSpace", "Trajectories"]
-
-UNKNOWN = -1
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,9 +54,26 @@ class Trajectories:
             if isinstance(value := getattr(self, field.name), np.ndarray):
                 object.__setattr__(self, field.name, frozen(value))
         try:
-            validate(self)
+            self._validate()
         except DataError as error:
             raise error if error.row is None else error.at(self.locate(error.row)) from None
+
+    def _validate(self) -> None:
+        validation.check_offsets(self.offsets, self.n_rows)
+        by_row, by_action = (self.n_rows,), (self.n_rows, self.target_probs.shape[-1])
+        shapes = dict.fromkeys(("rewards", "behavior_probs", "states"), by_row)
+        shapes |= dict.fromkeys(("terminated", "final_states"), (self.n_episodes,))
+        for name, shape in (
+            shapes | {"target_probs": by_action, "behavior_dist": by_action}
+        ).items():
+            validation.check_shape(name, getattr(self, name), shape)
+        validation.check_horizon(self.horizon, self.longest)
+        validation.check_steps(self.actions, self.rewards, self.n_actions)
+        validation.check_distributions(self.target_probs, "target_prob")
+        if self.behavior_dist is not None:
+            validation.check_distributions(self.behavior_dist, "behavior_prob")
+        if self.behavior_probs is not None:
+            validation.check_propensities(self.behavior_probs)
 
     @staticmethod
     def from_arrays(
@@ -79,13 +92,12 @@ class Trajectories:
         """Build from (episodes, steps) arrays; whatever lies past `lengths` is ignored.
 
         `target_probs` has a last axis of actions. `behavior_probs` is the logged action's
-        probability, or has that axis too. `states` are labels, or have a last axis of features;
-        `final_states` has one for each episode. `terminated` and `truncated` have a flag for
-        each episode or for each step. Arrays are not copied, so do not change them afterwards.
+        probability, or has that axis too. `states` are labels, or have a last axis of features
+        (NaN where missing); `final_states` has one for each episode. `terminated` and `truncated`
+        have a flag for each episode or for each step. Arrays are not copied, so do not change
+        them afterwards.
         """
-        from opelab.data.padded import unpad  # it builds this class
-
-        return unpad(
+        unpadded = unpad(
             actions=actions,
             rewards=rewards,
             target_probs=target_probs,
@@ -97,6 +109,7 @@ class Trajectories:
             truncated=truncated,
             horizon=horizon,
         )
+        return Trajectories(**unpadded)
 
     def select(self, episodes: Bools) -> "Trajectories":
         """Some of the episodes, with the same horizon and states."""
@@ -173,6 +186,14 @@ class Trajectories:
         return frozen(np.arange(self.n_rows) - np.repeat(self.first_rows, self.lengths))
 
     @cached_property
+    def rows_by_step(self) -> Ints:
+        """(rows,) those of step 0, then of step 1, and so on; longest episodes first."""
+        running = self.running[:-1]
+        steps = np.repeat(np.arange(self.longest), running)
+        rank = np.arange(self.n_rows) - offsets_of(running)[steps]
+        return frozen(self.first_rows[self.longest_first][rank] + steps)
+
+    @cached_property
     def censored(self) -> Bools:
         """(episodes,) cut before the horizon."""
         return frozen(~self.terminated & (self.lengths < self.horizon))
@@ -187,6 +208,9 @@ class Trajectories:
         if self.behavior_probs is None:
             raise MissingData("it needs the behaviour policy's probabilities")
         return target.ratios(self.target_probs, self.behavior_probs, self.actions)
+
+    def episode_sums(self, by_row: Array) -> Floats:
+        return np.add.reduceat(by_row, self.first_rows)
 
     def numbered_states(self) -> tuple[StateSpace, Ints]:
         if self.space is None or self.states is None:

@@ -1,39 +1,25 @@
 """The checks that every Trajectories passes, once."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from opelab.data.arrays import Array, Bools, compiled
+from opelab.data.arrays import Array, Bools, Floats, Ints, compiled
 from opelab.errors import DataError
-
-if TYPE_CHECKING:
-    from opelab.data.trajectories import Trajectories
 
 MAX_HORIZON = 10**7
 MAX_ACTIONS, MAX_PROBABILITIES = 10**4, 10**9  # the second counts rows times actions
 FLOAT32_SLACK = 1e-6
 
 
-def validate(data: "Trajectories") -> None:
-    _check_shapes(data)
-    _check_horizon(data)
-    if not np.isfinite(data.rewards).all():
+def check_steps(actions: Ints, rewards: Floats, n_actions: int) -> None:
+    if not np.isfinite(rewards).all():
         problem = "the reward is missing or not finite; give a number, 0 if nothing was paid"
-        refuse(~np.isfinite(data.rewards), data.rewards, "reward", problem)
-    if data.actions.min() < 0 or data.actions.max() >= data.n_actions:
+        refuse(~np.isfinite(rewards), rewards, "reward", problem)
+    if actions.min() < 0 or actions.max() >= n_actions:
         problem = (
-            f"the action is not among the target's 0 to {data.n_actions - 1}; "
+            f"the action is not among the target's 0 to {n_actions - 1}; "
             "if it pads a short episode, remove it or give the episodes' lengths"
         )
-        refuse(
-            (data.actions < 0) | (data.actions >= data.n_actions), data.actions, "action", problem
-        )
-    check_distributions(data.target_probs, "target_prob")
-    if data.behavior_dist is not None:
-        check_distributions(data.behavior_dist, "behavior_prob")
-    if data.behavior_probs is not None:
-        _check_propensities(data.behavior_probs)
+        refuse((actions < 0) | (actions >= n_actions), actions, "action", problem)
 
 
 def check_size(n_rows: int, n_actions: int, place: str = "") -> None:
@@ -89,7 +75,7 @@ def _first_improper_row(probs: Array, slack: float) -> int:
     return -1
 
 
-def _check_propensities(probs: Array) -> None:
+def check_propensities(probs: Array) -> None:
     if probs.min() > 0 and probs.max() <= 1 + FLOAT32_SLACK:
         return
     negative = "is negative; if these are log-probabilities, exponentiate them"
@@ -102,30 +88,20 @@ def _check_propensities(probs: Array) -> None:
         refuse(bad, probs, "behavior_prob", f"the logged action's probability {problem}")
 
 
-def _check_shapes(data: "Trajectories") -> None:
-    n_rows, n_episodes = len(data.actions), len(data.offsets) - 1
+def check_offsets(offsets: Ints, n_rows: int) -> None:
     if n_rows == 0:
         raise DataError("there are no steps; give at least one episode")
-    if data.offsets[0] != 0 or data.offsets[-1] != n_rows or data.lengths.min() < 1:
+    if offsets[0] != 0 or offsets[-1] != n_rows or (offsets[1:] <= offsets[:-1]).any():
         raise DataError(f"episodes must have at least one step each, and {n_rows} in all")
-    n_actions = data.target_probs.shape[-1]
-    shapes = {
-        "rewards": (n_rows,),
-        "target_probs": (n_rows, n_actions),
-        "behavior_probs": (n_rows,),
-        "behavior_dist": (n_rows, n_actions),
-        "states": (n_rows,),
-        "terminated": (n_episodes,),
-        "final_states": (n_episodes,),
-    }
-    for name, shape in shapes.items():
-        array = getattr(data, name)
-        if array is not None and array.shape != shape:
-            raise DataError(f"{name} has shape {array.shape}, where {shape} is needed")
 
 
-def _check_horizon(data: "Trajectories") -> None:
-    if not 1 <= data.horizon <= MAX_HORIZON:
-        raise DataError(f"the horizon must be from 1 to {MAX_HORIZON:,}, not {data.horizon}")
-    if data.longest > data.horizon:
-        raise DataError(f"an episode has {data.longest} steps, beyond the horizon {data.horizon}")
+def check_shape(name: str, array: Array | None, shape: tuple[int, ...]) -> None:
+    if array is not None and array.shape != shape:
+        raise DataError(f"{name} has shape {array.shape}, where {shape} is needed")
+
+
+def check_horizon(horizon: int, longest: int) -> None:
+    if not 1 <= horizon <= MAX_HORIZON:
+        raise DataError(f"the horizon must be from 1 to {MAX_HORIZON:,}, not {horizon}")
+    if longest > horizon:
+        raise DataError(f"an episode has {longest} steps, beyond the horizon {horizon}")

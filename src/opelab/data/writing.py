@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from opelab.data.arrays import Array
-from opelab.data.trajectories import UNKNOWN, Trajectories
+from opelab.data.states import UNKNOWN
+from opelab.data.trajectories import Trajectories
 from opelab.errors import DataError
 
 FORMATS = {".csv": "csv", ".tsv": "csv, delimiter '\t'", ".parquet": "parquet", ".jsonl": "json"}

@@ -89,7 +89,7 @@ def log_episodes(
         return np.concatenate(by_step).take(order, axis=0)
 
     observations = by_episode([step.observations for step in steps])
-    return assemble(
+    fields = assemble(
         lengths=lengths,
         actions=by_episode([step.actions for step in steps]),
         rewards=by_episode([step.outcomes.rewards for step in steps]),
@@ -101,3 +101,4 @@ def log_episodes(
         horizon=horizon,
         target_policy=target,
     )
+    return Trajectories(**fields)

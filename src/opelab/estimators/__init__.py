@@ -1,6 +1,6 @@
 """Importance sampling, direct methods, their hybrids, and density ratios."""
 
-from opelab.estimators.base import DirectMethod, Estimate, Estimator, NoEstimate, QFunction
+from opelab.estimators.base import DirectMethod, Estimator
 from opelab.estimators.density_ratio import IH
 from opelab.estimators.doubly_robust import DoublyRobust
 from opelab.estimators.fqe import FQE
@@ -10,7 +10,9 @@ from opelab.estimators.mdp import MDP
 from opelab.estimators.mrdr import MRDR
 from opelab.estimators.problem import Problem
 from opelab.estimators.reg import Reg
+from opelab.estimators.results import Estimate, QFunction
 from opelab.estimators.state_action import DoubleRL, StateActionRatio
+from opelab.estimators.status import NoEstimate
 from opelab.estimators.traces import QLambda, Retrace, TreeBackup
 
 __all__ = [

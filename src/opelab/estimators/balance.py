@@ -3,47 +3,83 @@
 import numpy as np
 from scipy import sparse
 
-from opelab.data.arrays import Floats, Ints, compiled, divide, factorize, log, offsets_of
-from opelab.data.cells import Block
+from opelab.data.arrays import Floats, Ints, compiled, divide, factorize, log, sum_by
 from opelab.estimators.kernels import kernel_root
-from opelab.estimators.problem import Problem
-from opelab.function_classes.losses import Moments
+from opelab.estimators.problem import Problem, shared
+from opelab.estimators.representation import representation
+from opelab.estimators.step_blocks import Block, step_blocks
+from opelab.function_classes.features import Design
+from opelab.function_classes.learned import LearnedBasis
+
+DENSE_LIMIT = 256  # unknowns up to which a dense solver beats a sparse one
+RIDGE = 3e-4  # on features, as a share of the loss's mean curvature
 
 
-def solve_log_ratios(problem: Problem, batch_size: int | None, *, stationary: bool) -> Floats:
+@shared
+def solve_log_ratios(problem: Problem, batch_size: int | None, stationary: bool) -> Floats:
     """(cells,) log w."""
-    data, cells, function = problem.data, problem.cells, problem.approximator()
-    if not (stationary or batch_size or function.has_limited_capacity):
+    data, cells, basis = problem.data, problem.cells, representation(problem).basis
+    if not (stationary or batch_size or isinstance(basis, LearnedBasis)):
         return _arrival_means(problem)
-    log_ratios, rows_by_step = np.full(len(cells), -np.inf), _rows_by_step(problem)
-    step_starts, rng = offsets_of(data.running[:-1]), problem.rng("ih")
-    mean_rho = cells.sum_by_action(data.ratios).sum(axis=1) / cells.counts
-
-    def loss_in(block: Block) -> tuple[Moments, Ints, Ints, float]:
-        """On w - 1, in units of the mean inflow."""
-        rows = rows_by_step[step_starts[block.first] : step_starts[block.stop]]
-        rows, root = kernel_root(problem, rows, batch_size, rng)
-        states, unknown = factorize(cells.state[block.cells])
+    log_ratios, rng = np.full(len(cells), -np.inf), problem.rng("ih")
+    mean_rho = sum_by(cells.of_row, data.ratios, len(cells)) / cells.counts
+    row_of_cell = np.empty(len(cells), dtype=np.int64)
+    row_of_cell[cells.of_row] = np.arange(data.n_rows)
+    for block in reversed(list(step_blocks(problem, data.n_rows if stationary else 1))):
+        here = cells.at(block.first, block.stop)
+        rows, root = kernel_root(problem, block.rows, batch_size, rng)
+        states, unknown = factorize(cells.state[here])
         balance, inflow, log_unit = _balance(problem, block, rows, unknown, log_ratios)
-        matrix = (root @ balance).tocsr()
-        loss = Moments(matrix, root @ inflow - matrix.sum(axis=1), floor=-1.0)
-        return loss, states, unknown, log_unit
-
-    whole = cells.blocks(data.n_rows)
-    if function.learns_features:
-        function.learn(*loss_in(*whole)[:2])
-    for block in whole if stationary else cells.blocks(1):
-        loss, states, unknown, log_unit = loss_in(block)
         if log_unit == -np.inf:
             break
-        here, ratios = block.cells, 1 + function.minimise(loss, states)[unknown, 0]
+        # The loss is |matrix (w - 1) - targets|^2, with w in units of the mean inflow.
+        matrix = (root @ balance).tocsr()
+        targets = root @ inflow - matrix.sum(axis=1)
+        if isinstance(basis, LearnedBasis):
+            points = np.empty(len(states), dtype=np.int64)
+            points[unknown] = row_of_cell[here]
+            ratios = 1 + _on_features(matrix, targets, basis.design(points))[unknown]
+        else:
+            ratios = 1 + _in_table(matrix, targets)[unknown]
         ratios[ratios < 1e-11] = 0  # rounding must not pass for weight
-        if function.has_limited_capacity and not stationary:
+        if isinstance(basis, LearnedBasis) and not stationary:
             # The floor at zero and the noise in rho change the total weight, and over many
             # steps that compounds. The true ratio conserves it.
             ratios = divide(ratios, np.average(ratios * mean_rho[here], weights=cells.counts[here]))
         log_ratios[here] = log(ratios) + log_unit
     return log_ratios
+
+
+def _on_features(matrix: sparse.csr_array, targets: Floats, design: Design) -> Floats:
+    """Ridge regression, through whichever Gram matrix is smaller."""
+    mixed = matrix @ design
+    mixed = mixed.toarray() if sparse.issparse(mixed) else mixed
+    is_wide = mixed.shape[0] < mixed.shape[1]
+    gram = mixed @ mixed.T if is_wide else mixed.T @ mixed
+    gram[np.diag_indices_from(gram)] += RIDGE * np.trace(gram) / len(gram) + 1e-300
+    if is_wide:
+        return design @ (mixed.T @ np.linalg.solve(gram, targets))
+    return design @ np.linalg.solve(gram, mixed.T @ targets)
+
+
+def _in_table(matrix: sparse.csr_array, targets: Floats) -> Floats:
+    """Least squares, or a quadratic programme if that makes a ratio negative."""
+    if max(matrix.shape) <= DENSE_LIMIT:
+        solution = np.linalg.lstsq(matrix.toarray(), targets)[0]
+    else:
+        from scipy.sparse.linalg import spsolve
+
+        normal = (matrix.T @ matrix).tocsc()
+        jitter = sparse.diags_array(1e-14 * normal.diagonal() + 1e-300)
+        solution = np.atleast_1d(spsolve(normal + jitter, matrix.T @ targets))
+    if solution.min() >= -1 - 1e-9 * np.abs(solution).max():
+        return solution
+    import cvxpy
+
+    values, scale = cvxpy.Variable(matrix.shape[1]), abs(matrix).max()
+    cost = cvxpy.sum_squares((matrix / scale) @ values - targets / scale)
+    cvxpy.Problem(cvxpy.Minimize(cost), [values >= -1]).solve(solver=cvxpy.CLARABEL)
+    return values.value
 
 
 def _arrival_means(problem: Problem) -> Floats:
@@ -73,14 +109,6 @@ def _log_means(
     return log_ratios
 
 
-def _rows_by_step(problem: Problem) -> Ints:
-    data = problem.data
-    running = data.running[:-1]
-    steps = np.repeat(np.arange(data.longest), running)
-    rank = np.arange(data.n_rows) - offsets_of(running)[steps]
-    return data.first_rows[data.longest_first][rank] + steps
-
-
 def _balance(
     problem: Problem, block: Block, rows: Ints, unknown: Ints, log_ratios: Floats
 ) -> tuple[sparse.csr_array, Floats, float]:
@@ -103,7 +131,8 @@ def _balance(
 
     discount, before = problem.gamma**depth, rows[inner] - 1
     entries = np.concatenate([discount, -discount[inner] * data.ratios[before]])
-    sources = unknown[cell_of_row[np.concatenate([rows, before])] - block.cells.start]
+    first_cell = problem.cells.at(block.first).start
+    sources = unknown[cell_of_row[np.concatenate([rows, before])] - first_cell]
     residual = np.concatenate([np.arange(len(rows)), inner])
     balance = sparse.csr_array((entries, (residual, sources)), shape=(len(rows), unknown.max() + 1))
     return balance, inflow, float(peak)

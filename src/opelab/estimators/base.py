@@ -1,84 +1,51 @@
-"""What an estimator is, and what it returns."""
+"""What an estimator is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from opelab.data.arrays import Array, Floats
-from opelab.function_classes.fitted import Term
-from opelab.inference import Spread
+import numpy as np
 
-if TYPE_CHECKING:
-    from opelab.estimators.problem import Problem
+from opelab.estimators.model_scores import checked_model_scores
+from opelab.estimators.problem import Problem, shared
+from opelab.estimators.representation import on_episodes
+from opelab.estimators.results import Estimate, QFunction
+from opelab.inference import Margins, Scores
+from opelab.inference.ladder import Rung
 
-OK = "ok"
-
-
-class NoEstimate(Exception):
-    """The estimate does not exist. The message says why, and becomes the status."""
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """`value` is None if there is no number; `status` is "ok" or says what happened."""
-
-    value: float | None
-    status: str = OK
-    diagnostics: dict[str, float] = field(default_factory=dict)
-    learned: dict[str, Array] = field(default_factory=dict, repr=False)
-    curves: dict[str, Floats] = field(default_factory=dict, repr=False)
-    lower: float | None = None  # of the 95% interval
-    upper: float | None = None
-    spread: Spread | None = field(default=None, repr=False)  # if the estimator knows its own
-    reason: str = ""  # for a choice that the estimator made
-
-
-@dataclass(frozen=True)
-class Sensitivity:
-    """How a direct estimate depends on the data."""
-
-    influence: Floats  # (episodes,) resampling the mean of these mimics refitting
-    corrections: Floats  # (episodes,) the sum of density ratio * Bellman residual
-    extra_variance: float  # what that misses where rows are few
-    effective_episodes: float
-    at_stake: Floats  # (2,) below and above: the future of unseen actions, and the fit's blur
-    unseen_steps: float  # discounted, in an episode
-    unseen_reward: float  # what such a step is assumed to pay
-
-
-@dataclass(frozen=True)
-class QFunction:
-    """The target's action values at the logged rows.
-
-    `values` is (cells, actions), a row for each of `problem.cells`, or (rows, actions). The
-    sum of `terms`, where there are any, is Q at step 0 for any observation.
-    """
-
-    values: Floats
-    by_row: bool = False
-    terms: Sequence[Term] = ()
-    status: str = OK
-    diagnostics: dict[str, float] = field(default_factory=dict)
-    sensitivity: Sensitivity | None = None
-    curves: dict[str, Floats] = field(default_factory=dict, repr=False)
+N_REFITS = 10
 
 
 class Estimator(ABC):
     """An instance holds settings only. Run it with `Problem.evaluate`."""
 
     @abstractmethod
-    def estimate(self, problem: "Problem") -> Estimate:
+    def estimate(self, problem: Problem) -> Estimate:
         """The target's expected discounted return within the horizon; may raise NoEstimate."""
+
+    def scores(self, problem: Problem, value: float) -> Scores:
+        """Where no formula gives the influence, the jackknife does: pseudo-values from refits,
+        each without one group of episodes."""
+        n, parts = problem.data.n_episodes, _without_each_group(problem)
+        refits = np.array([part.evaluate(self).value for part in parts], dtype=np.float64)
+        if len(parts) < 2 or np.isnan(refits).any():
+            return Scores.unknown(value, n)
+        influence = (len(parts) - 1) * (refits.mean() - refits)
+        extreme = Margins(*[problem.bounds.reward_spread * len(parts) / n] * 2)
+        return Scores(value, influence, n, extreme, groups=problem.folds(len(parts)))
+
+    def ladder(self, problem: Problem) -> list[Rung]:
+        """The estimates that this one was chosen from."""
+        return [Rung(type(self).__name__, problem.scores(self))]
 
 
 class DirectMethod(Estimator):
     """Fits a Q function, which gives an estimate of its own and serves any hybrid."""
 
-    @abstractmethod
-    def fit(self, problem: "Problem") -> QFunction: ...
+    is_fitted_to_log = True
 
-    def estimate(self, problem: "Problem") -> Estimate:
+    @abstractmethod
+    def fit(self, problem: Problem) -> QFunction: ...
+
+    def estimate(self, problem: Problem) -> Estimate:
         q = problem.q_function(self)
         return Estimate(
             float(problem.start_values(q).mean()),
@@ -87,3 +54,18 @@ class DirectMethod(Estimator):
             learned=problem.describe(q),
             curves=q.curves,
         )
+
+    def scores(self, problem: Problem, value: float) -> Scores:
+        """Refits cannot show a fit's bias. Its gap from the debiased model does."""
+        own = super().scores(problem, value)
+        has_model = problem.data.space is not None
+        return own.checked_against(checked_model_scores(problem)) if has_model else own
+
+
+@shared
+def _without_each_group(problem: Problem) -> list[Problem]:
+    n_groups = min(N_REFITS, problem.data.n_episodes)
+    groups = problem.folds(n_groups)
+    return [
+        on_episodes(problem, groups != left_out) for left_out in range(n_groups) if n_groups > 1
+    ]

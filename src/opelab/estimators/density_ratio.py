@@ -5,19 +5,21 @@ from typing import Literal
 
 import numpy as np
 
-from opelab.data.arrays import Floats, log
+from opelab.data.arrays import Floats, log, norm
 from opelab.estimators.balance import solve_log_ratios
-from opelab.estimators.base import Estimate
-from opelab.estimators.importance import WeightedEstimator
+from opelab.estimators.base import Estimator
+from opelab.estimators.importance import refuse_if_exhausted
+from opelab.estimators.model_scores import checked_model_scores
 from opelab.estimators.problem import Problem
+from opelab.estimators.results import Estimate
 from opelab.estimators.weights import RowWeights, StepWeights
-from opelab.inference import Samples
+from opelab.inference import Samples, Scores
 
 MAX_BATCH_SIZE = 16_384
 
 
 @dataclass(frozen=True)
-class IH(WeightedEstimator):
+class IH(Estimator):
     """The mean reward per step under weights gamma^t w_t(s) rho, times the sum of gamma^t.
 
     w >= 0 minimises the kernel norm of the balance residuals: 1 - w_0(s) at a start, and
@@ -40,11 +42,8 @@ class IH(WeightedEstimator):
     def log_ratios(self, problem: Problem) -> Floats:
         """(cells,) log w."""
         if self.batch_size == "auto":
-            return problem.shared(self, lambda: self._settled(problem)).log_ratios(problem)
-        size = self.batch_size
-        return problem.shared(
-            self, lambda: solve_log_ratios(problem, size, stationary=self.stationary)
-        )
+            return self._settled(problem).log_ratios(problem)
+        return solve_log_ratios(problem, self.batch_size, self.stationary)
 
     def _settled(self, problem: Problem) -> "IH":
         """The first size that moves the estimate by under a quarter of its standard error twice
@@ -56,7 +55,8 @@ class IH(WeightedEstimator):
             trial = replace(self, batch_size=size)
             weights = trial.weights(problem)
             estimates.append(trial.values(problem, weights)[0])
-            error = trial.values(problem, StepWeights(data, weights.rows, samples)).std()
+            resampled = trial.values(problem, StepWeights(data, weights.rows, samples))
+            error = norm(resampled - resampled.mean()) / len(resampled) ** 0.5
             if len(estimates) > 2 and np.ptp(estimates[-3:]) <= error / 4:
                 return trial
             size *= 2
@@ -79,7 +79,11 @@ class IH(WeightedEstimator):
         return problem.duration(data.horizon) * rewards / (mass.sum(axis=0) + absorbed)
 
     def estimate(self, problem: Problem) -> Estimate:
-        estimate, cells = super().estimate(problem), problem.cells
+        weights, cells = self.weights(problem), problem.cells
+        refuse_if_exhausted(weights, first_step_only=problem.gamma == 0)
         states = problem.data.numbered_states()[0].observations(cells.state)
         learned = {"step": cells.step, "state": states, "ratio": np.exp(self.log_ratios(problem))}
-        return Estimate(estimate.value, learned=learned)
+        return Estimate(float(self.values(problem, weights)[0]), learned=learned)
+
+    def scores(self, problem: Problem, value: float) -> Scores:
+        return super().scores(problem, value).checked_against(checked_model_scores(problem))

@@ -4,39 +4,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, compiled, frozen
-from opelab.data.target import expectation
-from opelab.estimators.base import OK, DirectMethod, Estimate, QFunction
+from opelab.data.arrays import Floats
+from opelab.estimators.base import DirectMethod, Estimator
+from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.fqe import FQE
-from opelab.estimators.importance import WeightedEstimator
-from opelab.estimators.problem import Problem
+from opelab.estimators.model_scores import with_structural_doubt
+from opelab.estimators.problem import Problem, shared
+from opelab.estimators.results import Estimate, QFunction, RowValues
+from opelab.estimators.status import OK, Kind, Status
+from opelab.estimators.weighted_scores import overlap_of, stepwise_influence, weighted_scores
 from opelab.estimators.weights import StepWeights
+from opelab.inference import Margins, Scores
 
 
 class Residuals:
     """How far a Q function is from agreeing with each logged step."""
 
-    def __init__(self, problem: Problem, q: QFunction) -> None:
-        data, q_rows = problem.data, problem.q_rows(q)
-        values = expectation(data.target_probs, q.values, q_rows)
-        self.start_values = values[data.first_rows]  # (episodes,)
+    def __init__(self, problem: Problem, values: RowValues) -> None:
+        data, self._gamma = problem.data, problem.gamma
+        self.start_values = values.expected[data.first_rows]  # (episodes,)
         # (rows,) r + gamma V(s') - Q(s, a), and its middle term, which only censoring needs.
-        self.errors, self.ahead = values, np.zeros(data.n_rows) if data.censored.any() else None
-        _replace_by_td_errors(
-            values,
-            self.ahead,
-            data.offsets,
-            data.actions,
-            data.rewards,
-            frozen(q.values),
-            q_rows,
-            problem.gamma,
-        )
-        self._gamma = problem.gamma
+        self.errors = values.ahead(data, problem.gamma)
+        self.ahead = self.errors.copy() if data.censored.any() else None
+        self.errors += data.rewards
+        self.errors -= values.taken
 
     @staticmethod
     def of(problem: Problem, method: DirectMethod) -> "Residuals":
-        return problem.latest("residuals", problem.q_function(method), Residuals)
+        return problem.latest(Residuals._of_q, problem.q_function(method))
+
+    @staticmethod
+    def _of_q(problem: Problem, q: QFunction) -> "Residuals":
+        return Residuals(problem, problem.row_values(q))
 
     def partial_estimates(self, weights: StepWeights, *, normalise: bool) -> Floats:
         """(steps + 1, samples). Row j + 1 corrects Q with steps 0 to j; row 0 is Q alone."""
@@ -45,17 +44,31 @@ class Residuals:
             # A cut row has no V(s'): the rows that inherit its weight supply theirs.
             ahead = weights.discounted_means(self.ahead, self._gamma, normalise=normalise)
             corrections += weights.inherited * ahead
-        corrections = np.where(weights.blind, 0.0, corrections)
+        corrections = np.where(weights.exhausted, 0.0, corrections)
         return np.vstack([weights.samples.mean(self.start_values), corrections]).cumsum(axis=0)
 
+    def wdr_scores(self, problem: Problem) -> Scores:
+        weights, starts = problem.step_weights, self.start_values
+        value = float(self.partial_estimates(weights, normalise=True)[-1, 0])
+        influence = stepwise_influence(
+            weights, self.errors, self._gamma, normalise=True, ahead=self.ahead
+        )
+        influence += starts - starts.mean()
+        surprise = Margins(-self.errors.min(), self.errors.max())
+        surprise = surprise.at_least(Margins(*[problem.bounds.reward_spread] * 2))
+        surprise = surprise.at_most(problem.bounds.likely_room(value))
+        return weighted_scores(
+            problem, value, influence, overlap_of(problem, weights, True), surprise
+        )
 
-def hybrid_status(problem: Problem) -> str:
+
+def hybrid_status(problem: Problem) -> Status:
     failure = problem.step_weights.failure(first_step_only=problem.gamma == 0)
-    return OK if failure is None else f"rests on Q: {failure}"
+    return OK if failure is None else Kind.RESTS_ON_Q.because(failure)
 
 
 @dataclass(frozen=True)
-class DoublyRobust(WeightedEstimator):
+class DoublyRobust(Estimator):
     """mean V(s_0) + sum_t gamma^t w_t (r_t + gamma V(s_t+1) - Q(s_t, a_t)).
 
     The weights w_t are rho_0:t / n, or with `normalise` (WDR) they sum to 1 at each step.
@@ -64,34 +77,26 @@ class DoublyRobust(WeightedEstimator):
     q: DirectMethod = FQE()  # noqa: RUF009 (it is frozen)
     normalise: bool = False
 
-    def values(self, problem: Problem, weights: StepWeights) -> Floats:
-        residuals = Residuals.of(problem, self.q)
-        return residuals.partial_estimates(weights, normalise=self.normalise)[-1]
-
     def estimate(self, problem: Problem) -> Estimate:
-        weights = problem.step_weights
-        value = float(self.values(problem, weights)[0])
+        weights, residuals = problem.step_weights, Residuals.of(problem, self.q)
+        value = float(residuals.partial_estimates(weights, normalise=self.normalise)[-1, 0])
         q = problem.q_function(self.q)
         return Estimate(value, hybrid_status(problem), q.diagnostics, problem.describe(q))
 
+    def scores(self, problem: Problem, value: float) -> Scores:
+        if not self.normalise:
+            return problem.scores(DoublyRobust(self.q, normalise=True)).centred_on(value)
+        own = Residuals.of(problem, self.q).wdr_scores(problem)
+        if not self.q.is_fitted_to_log or problem.data.space is None:
+            return own
+        # A fit's errors on its own rows are too small, and to first order any consistent Q's serve.
+        held_out = cross_fitted_wdr(problem)
+        if held_out.standard_error > own.standard_error:
+            return held_out.centred_on(value)
+        return own.checked_against(held_out)
 
-@compiled
-def _replace_by_td_errors(
-    values: Floats,
-    ahead: Floats | None,
-    offsets: Ints,
-    actions: Ints,
-    rewards: Floats,
-    q: Floats,
-    q_rows: Ints | None,
-    gamma: float,
-) -> None:
-    """`values` come in as V(s) at each row. V(s') counts as 0 at a last row."""
-    for episode in range(len(offsets) - 1):
-        last = offsets[episode + 1] - 1
-        for row in range(offsets[episode], last + 1):
-            future = 0.0 if row == last else gamma * values[row + 1]
-            source = row if q_rows is None else q_rows[row]
-            values[row] = rewards[row] + future - q[source, actions[row]]
-            if ahead is not None:
-                ahead[row] = future
+
+@shared
+def cross_fitted_wdr(problem: Problem) -> Scores:
+    scores = Residuals(problem, nuisances(problem).values).wdr_scores(problem)
+    return with_structural_doubt(problem, scores)

@@ -1,38 +1,26 @@
 """Importance sampling (the paper's Table 1), and the behaviour policy's own mean return."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 
-import numpy as np
-
-from opelab.data.arrays import Floats, Ints, compiled
-from opelab.estimators.base import Estimate, Estimator, NoEstimate
-from opelab.estimators.problem import Problem
+from opelab.data.arrays import Floats
+from opelab.estimators.base import Estimator
+from opelab.estimators.doubly_robust import DoublyRobust
+from opelab.estimators.problem import Problem, shared
+from opelab.estimators.results import Estimate
+from opelab.estimators.status import Kind, NoEstimate
+from opelab.estimators.weighted_scores import (
+    Overlap,
+    final_influence,
+    overlap_of,
+    stepwise_influence,
+    weighted_scores,
+)
 from opelab.estimators.weights import RowWeights, StepWeights
-
-
-class WeightedEstimator(Estimator):
-    """A formula in weighted sums over episodes, which holds for any resample of them."""
-
-    stepwise = True  # whether a reward's weight leaves out the steps after it
-
-    def weights(self, problem: Problem) -> StepWeights:
-        return problem.step_weights
-
-    @abstractmethod
-    def values(self, problem: Problem, weights: StepWeights) -> Floats:
-        """(samples,) the estimate in each of `weights.samples`."""
-
-    def estimate(self, problem: Problem) -> Estimate:
-        weights = self.weights(problem)
-        if failure := weights.failure(first_step_only=problem.gamma == 0 and self.stepwise):
-            raise NoEstimate(f"undefined: {failure}")
-        value = float(self.values(problem, weights)[0])
-        return Estimate(value, learned={"episode_weights": weights.final_shares()})
+from opelab.inference import Scores
 
 
 @dataclass(frozen=True)
-class ImportanceSampling(WeightedEstimator):
+class ImportanceSampling(Estimator):
     """IS weighs each return by rho_0:T; with `stepwise`, each reward by rho_0:t.
 
     With `normalise` (WIS) the weights are divided by their sum, not by the episode count.
@@ -41,39 +29,60 @@ class ImportanceSampling(WeightedEstimator):
     stepwise: bool = False
     normalise: bool = False
 
-    def values(self, problem: Problem, weights: StepWeights) -> Floats:
+    def estimate(self, problem: Problem) -> Estimate:
+        return self.estimate_with(problem, problem.step_weights)
+
+    def estimate_with(self, problem: Problem, weights: StepWeights) -> Estimate:
+        refuse_if_exhausted(weights, first_step_only=problem.gamma == 0 and self.stepwise)
         if self.stepwise:
             rewards, gamma = problem.data.rewards, problem.gamma
-            return weights.discounted_means(rewards, gamma, normalise=self.normalise).sum(axis=0)
-        return weights.mean_at_end(episode_returns(problem), normalise=self.normalise)
+            value = weights.discounted_means(rewards, gamma, normalise=self.normalise).sum()
+        else:
+            value = weights.mean_at_end(problem.returns, normalise=self.normalise)[0]
+        return Estimate(float(value), learned={"episode_weights": weights.final_shares()})
+
+    def influence(self, problem: Problem) -> Floats:
+        weights, normalise = problem.step_weights, self.normalise
+        if self.stepwise:
+            rewards = problem.data.rewards
+            return stepwise_influence(weights, rewards, problem.gamma, normalise=normalise)
+        return final_influence(weights, problem.returns, normalise=normalise)
+
+    def scores(self, problem: Problem, value: float) -> Scores:
+        if not self.normalise:
+            # The mean weight's error is known, and dividing by it removes that part of the error.
+            twin = problem.scores(ImportanceSampling(self.stepwise, normalise=True))
+            return twin.centred_on(value)
+        data, overlap = problem.data, overlap_of(problem, problem.step_weights, self.stepwise)
+        own = weighted_scores(problem, value, self.influence(problem), overlap, None)
+        if data.behavior_is_estimated and data.space is not None:
+            # Errors in the propensities bias this to first order, and WDR only to second.
+            wdr = DoublyRobust(normalise=True)
+            if problem.evaluate(wdr).value is not None:
+                return own.checked_against(problem.scores(wdr))
+        return own
 
 
 @dataclass(frozen=True)
-class Naive(WeightedEstimator):
+class Naive(Estimator):
     """The mean discounted return of the logged episodes: the behaviour policy's value."""
 
-    def weights(self, problem: Problem) -> StepWeights:
-        data, sample = problem.data, problem.whole_sample
-        return problem.shared(self, lambda: StepWeights(data, RowWeights.equal(data), sample))
+    def estimate(self, problem: Problem) -> Estimate:
+        step_wis = ImportanceSampling(stepwise=True, normalise=True)
+        return step_wis.estimate_with(problem, _equal_weights(problem))
 
-    def values(self, problem: Problem, weights: StepWeights) -> Floats:
-        return ImportanceSampling(stepwise=True, normalise=True).values(problem, weights)
-
-
-def episode_returns(problem: Problem) -> Floats:
-    """(episodes,) the sum of gamma ** t * r_t."""
-    data = problem.data
-    return problem.shared(
-        "returns", lambda: _discounted_sums(data.offsets, data.rewards, problem.discounts)
-    )
+    def scores(self, problem: Problem, value: float) -> Scores:
+        data, weights = problem.data, _equal_weights(problem)
+        influence = stepwise_influence(weights, data.rewards, problem.gamma, normalise=True)
+        overlap = Overlap(float(weights.effective_sizes.mean()), 0.0, None, 0.0)
+        return weighted_scores(problem, value, influence, overlap, None)
 
 
-@compiled
-def _discounted_sums(offsets: Ints, rewards: Floats, discounts: Floats) -> Floats:
-    totals = np.empty(len(offsets) - 1)
-    for episode in range(len(totals)):
-        first, total = offsets[episode], 0.0
-        for row in range(first, offsets[episode + 1]):
-            total += discounts[row - first] * rewards[row]
-        totals[episode] = total
-    return totals
+def refuse_if_exhausted(weights: StepWeights, *, first_step_only: bool) -> None:
+    if failure := weights.failure(first_step_only=first_step_only):
+        raise NoEstimate(Kind.UNDEFINED.because(failure))
+
+
+@shared
+def _equal_weights(problem: Problem) -> StepWeights:
+    return StepWeights(problem.data, RowWeights.equal(problem.data), problem.whole_sample)

@@ -5,7 +5,8 @@ from scipy import sparse
 
 from opelab.data.arrays import Array, Floats, Ints, factorize
 from opelab.estimators.problem import Problem
-from opelab.function_classes.features import mean_and_spread
+from opelab.estimators.representation import representation
+from opelab.function_classes.learned import LearnedBasis
 
 LANDMARKS, MAX_MOMENTS = 1000, 256
 # A Gaussian kernel sees this many batches, or without batches this many rows.
@@ -17,11 +18,12 @@ def kernel_root(
 ) -> tuple[Ints, sparse.sparray]:
     """The rows that the kernel compares, in its order, and L (moments, those rows)."""
     space, states = problem.data.numbered_states()
-    if space.features is None:
+    basis = representation(problem).basis
+    if space.features is None or not isinstance(basis, LearnedBasis):
         rows = rows if batch_size is None else rng.permutation(rows)
         return rows, _identity_root(states[rows], batch_size)
     rows = rng.permutation(rows)[: MAX_ROWS if batch_size is None else MAX_BATCHES * batch_size]
-    return rows, _gaussian_root(space.features[states[rows]], batch_size)
+    return rows, _gaussian_root(basis.inputs[rows], batch_size)
 
 
 def _identity_root(states: Ints, batch_size: int | None) -> sparse.csc_array:
@@ -42,9 +44,7 @@ def _gaussian_root(features: Array, batch_size: int | None) -> sparse.csr_array:
     from scipy.linalg.lapack import dpstrf
     from scipy.spatial.distance import cdist, pdist
 
-    points = features.reshape(len(features), -1).astype(np.float64)
-    mean, spread = mean_and_spread(points)
-    points = (points - mean) / spread
+    points = np.column_stack([features, np.zeros(len(features))])
     distances = pdist(points[:LANDMARKS], "sqeuclidean")
     bandwidth = np.median(distances[distances > 0]) if distances.any() else 1.0
 

@@ -8,13 +8,14 @@ from typing import Literal
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints, compiled
-from opelab.estimators.base import DirectMethod, Estimate, Estimator
-from opelab.estimators.doubly_robust import Residuals, hybrid_status
+from opelab.estimators.base import DirectMethod, Estimator
+from opelab.estimators.doubly_robust import DoublyRobust, Residuals, hybrid_status
 from opelab.estimators.fqe import FQE
-from opelab.estimators.problem import Problem
+from opelab.estimators.problem import Problem, shared
+from opelab.estimators.results import Estimate
 from opelab.estimators.simplex import minimise_on_simplex
 from opelab.estimators.weights import StepWeights
-from opelab.inference import Samples
+from opelab.inference import Samples, Scores
 from opelab.inference.lepski import lepski
 
 
@@ -70,7 +71,8 @@ class MAGIC(Estimator):
         bias = np.maximum(low - partial, 0) + np.maximum(partial - high, 0)
         covariance = _covariance(problem, residuals, distinct)
         blend = np.zeros(len(steps))
-        blend[first] = minimise_on_simplex(covariance + np.outer(bias, bias))
+        unit = problem.reward_unit
+        blend[first] = minimise_on_simplex(covariance + np.outer(bias / unit, bias / unit))
 
         q = problem.q_function(self.q)
         learned = {
@@ -78,21 +80,27 @@ class MAGIC(Estimator):
             "blend": blend,
             "partial_estimates": partial[place],
             "bias": bias[place],
-            "covariance": covariance[np.ix_(place, place)],
+            "covariance": covariance[np.ix_(place, place)] * unit * unit,
             **problem.describe(q),
         }
         return Estimate(
             float(blend @ partial[place]), hybrid_status(problem), q.diagnostics, learned
         )
 
-    def _wdr_interval(self, problem: Problem, residuals: Residuals) -> Floats:
-        def resample() -> StepWeights:
-            samples = Samples.bootstrap(problem.data, self.n_resamples, problem.rng("magic"))
-            return StepWeights(problem.data, problem.row_weights, samples)
+    def scores(self, problem: Problem, value: float) -> Scores:
+        """The choice of blend has no influence function, so it takes WDR's word for its bias."""
+        return problem.scores(DoublyRobust(self.q, normalise=True)).centred_on(value)
 
-        weights = problem.shared(("magic", self.n_resamples), resample)
+    def _wdr_interval(self, problem: Problem, residuals: Residuals) -> Floats:
+        weights = _resampled_weights(problem, self.n_resamples)
         wdr = residuals.partial_estimates(weights, normalise=True)[-1]
         return np.quantile(wdr, [(1 - self.confidence) / 2, (1 + self.confidence) / 2])
+
+
+@shared
+def _resampled_weights(problem: Problem, n_resamples: int) -> StepWeights:
+    samples = Samples.bootstrap(problem.data, n_resamples, problem.rng("magic"))
+    return StepWeights(problem.data, problem.row_weights, samples)
 
 
 def lepski_step(problem: Problem, residuals: Residuals) -> int:
@@ -101,13 +109,16 @@ def lepski_step(problem: Problem, residuals: Residuals) -> int:
     n_corrected = np.unique(np.append(0, np.geomspace(1, longest, 30).round().astype(np.int64)))
     partial = residuals.partial_estimates(problem.step_weights, normalise=True)[n_corrected, 0]
     deviations = np.sqrt(np.diag(_covariance(problem, residuals, n_corrected)))
-    return int(n_corrected[lepski(partial, deviations)]) - 1
+    return int(n_corrected[lepski(partial / problem.reward_unit, deviations)]) - 1
 
 
 def _covariance(problem: Problem, residuals: Residuals, n_corrected: Ints) -> Floats:
-    """Of the partial estimates: n times the sample covariance of the episodes' shares."""
+    """Of the partial estimates: n times the sample covariance of the episodes' shares.
+
+    It is in the rewards' own unit, where squares cannot overflow.
+    """
     data, weights = problem.data, problem.step_weights
-    factors = np.where(weights.blind, 0.0, weights.factors(problem.gamma, normalise=True))[:, 0]
+    factors = np.where(weights.exhausted, 0.0, weights.factors(problem.gamma, normalise=True))[:, 0]
     shares = _shares(
         data.offsets,
         weights.rows.scaled,
@@ -120,6 +131,7 @@ def _covariance(problem: Problem, residuals: Residuals, n_corrected: Ints) -> Fl
     n = data.n_episodes
     shares += residuals.start_values[:, None] / n
     shares -= shares.mean(axis=0)
+    shares /= problem.reward_unit
     return shares.T @ shares * (n / max(n - 1, 1))
 
 

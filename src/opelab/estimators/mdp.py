@@ -3,127 +3,153 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from opelab.data import StateSpace
-from opelab.data.arrays import Array, Floats, divide
-from opelab.estimators.base import DirectMethod, NoEstimate, QFunction
-from opelab.estimators.fqe import FQE, backward_induction
-from opelab.estimators.occupancy import Visits
+from opelab.data.arrays import Array, Floats, Ints, divide
+from opelab.data.states import UNKNOWN
+from opelab.estimators.base import DirectMethod
+from opelab.estimators.bellman import Bellman
+from opelab.estimators.fqe import FQE, q_function_of
+from opelab.estimators.moments import moments
 from opelab.estimators.problem import Problem
-from opelab.estimators.transitions import Transitions
-from opelab.function_classes import Linear, Tabular
-from opelab.function_classes.base import Regression
-from opelab.function_classes.losses import CrossEntropy, Squares
+from opelab.estimators.representation import TARGET_SHARE, representation, reward_examples
+from opelab.estimators.results import QFunction
+from opelab.estimators.transitions import Transitions, transitions
+from opelab.function_classes import BestHeldOut, FunctionClass, Linear
+from opelab.function_classes.base import Examples
+from opelab.function_classes.basis import Basis, Regression
+from opelab.function_classes.inputs import N_FOLDS, Inputs
+from opelab.function_classes.learned import LearnedBasis
 
-MAX_DENSE_MODEL = 10**8  # entries in a classifier's table of moves
-MAX_IMAGINED = 60_000  # transitions drawn from a model of continuous states
+MAX_IMAGINED, MAX_IMAGINED_ENTRIES = 60_000, 10**7  # transitions, and their features
+MAX_LEARNED_MOVES = 12  # features whose moves the function class learns its own features from
 
 
 @dataclass(frozen=True)
 class MDP(DirectMethod):
-    """Few states: a classifier of the next one, and dynamic programming on it.
+    """Few states: the counts of moves are the model, and dynamic programming on it is FQE.
 
-    Continuous states: a regression of the move, and Q fitted to transitions drawn from it.
+    Otherwise: a regression of the move, and Q fitted to transitions drawn from it.
     """
 
     def fit(self, problem: Problem) -> QFunction:
-        seen = Transitions.of(problem)
-        if problem.data.horizon == 1 or not seen.successors.nnz:
-            return replace(problem.q_function(FQE()), sensitivity=None)  # there are no moves
-        if seen.space.features is None or seen.space.size <= min(problem.data.n_rows / 10, 2000):
-            table = Tabular().on(seen.space, problem.seed)
-            return backward_induction(
-                problem, _discrete_model(problem, seen), table, Visits.of(problem)
-            )
-        imagined = _continuous_model(problem, seen)
-        function = problem.approximator(imagined.space)
-        return backward_induction(problem, imagined, function, Visits(problem, imagined))
+        data, log = problem.data, transitions(problem)
+        if BestHeldOut().is_table_for(data) and not problem.function_class.is_table_for(data):
+            table = problem.variant(function_class=BestHeldOut())
+            return table.q_function(FQE())
+        features, fqe = representation(problem), problem.q_function(FQE())
+        leads_on = problem.is_sequential and (log.following != UNKNOWN).any()
+        if not (isinstance(features.basis, LearnedBasis) and leads_on):
+            return fqe
+        imagined, inputs = _imagine(problem, features.basis.inputs)
+        # The imagined actions are not the logged ones, and their weights have the emphasis on them.
+        features = features._replace(
+            basis=features.basis.on(inputs),
+            action_emphasis=None,
+            periods=features.periods._replace(moves_differ=False),
+        )
+        rows, chosen = np.arange(data.n_rows), np.arange(len(imagined.points))
+        sums = moments(problem, features, rows, data.first_rows, imagined, chosen)
+        return q_function_of(Bellman(problem, features, imagined, sums))
 
 
-def _discrete_model(problem: Problem, seen: Transitions) -> Transitions:
-    function = problem.approximator()
-    if function.has_limited_capacity and np.prod(seen.successors.shape) > MAX_DENSE_MODEL:
-        raise NoEstimate("undefined: too many states to classify; use function_class=tabular")
-    probs = function.classify(_outcomes(seen, seen.successors))
-    modelled = (probs.sum(axis=1) > 0).reshape(seen.weights.shape)
-    model = replace(seen, weights=np.where(seen.weights > 0, seen.weights, modelled))
-    if function.has_limited_capacity or seen.space.features is not None:
-        rewards = function.fresh().fit(Squares(seen.counts, seen.rewards))
-        model = replace(model, rewards=rewards, counts=np.ones(rewards.shape))
-    return replace(model, successors=probs[:, :-1], rows=None)
+def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
+    """One step from each logged row, for each action that either policy takes there. The states
+    that these reach take the place of the points after the log's rows."""
+    data, log, space = problem.data, transitions(problem), inputs.space
+    assert space.features is not None
+    examples = reward_examples(problem)
+    examples = replace(examples, weights=log.weights[examples.points])
+    points, actions = _pairs_to_try(problem, examples.points)
+    going_on = log.following[examples.points, None] != UNKNOWN
+    survival = _predict(problem, inputs, replace(examples, labels=going_on * 1.0), points, actions)
 
-
-def _outcomes(seen: Transitions, moves: sparse.csr_array) -> CrossEntropy:
-    """Counts of each move, with termination as one more class."""
-    ending = sparse.csr_array((1 - moves.sum(axis=1)).clip(0).round(12)[:, None])
-    shares = sparse.hstack([moves, ending], format="csr")
-    return CrossEntropy(sparse.diags_array(seen.weights.ravel()) @ shares)
-
-
-def _continuous_model(problem: Problem, seen: Transitions) -> Transitions:
-    """One imagined step from each logged state, for each action that the target may take there."""
-    assert seen.space.features is not None
-    n_states, n_actions = seen.weights.shape
-    rng = problem.rng("mdp")
-    going_on = sparse.csr_array(seen.successors.sum(axis=1)[:, None])
-    survival = problem.approximator().classify(_outcomes(seen, going_on))[:, [0]].toarray()[:, 0]
-
-    pairs = np.flatnonzero((seen.policy > 0) | (seen.weights > 0))
-    pairs = np.sort(rng.permutation(pairs)[:MAX_IMAGINED])
-    reached = _imagine(problem, seen, pairs).reshape(-1, *seen.space.features.shape[1:])
-    reached = reached.astype(np.result_type(seen.space.features.dtype, np.float32))
-    space = StateSpace(n_states + len(pairs), np.concatenate([seen.space.features, reached]))
-
-    def extend(by_state: Floats) -> Floats:
-        return np.vstack([by_state, np.zeros((len(pairs), n_actions))])
-
-    if problem.data.target_policy is not None:
-        policy = np.asarray(problem.data.target_policy(reached))
-    else:
-        logged = extend(seen.counts.sum(axis=1, keepdims=True).repeat(n_actions, axis=1))
-        policy = problem.approximator(space).fit(Squares(logged, extend(seen.policy)))[n_states:]
-    policy = divide(policy, policy.sum(axis=1, keepdims=True), 1 / n_actions)
-
-    weights = np.zeros(space.size * n_actions)
-    weights[pairs] = 1
-    moves = survival[pairs], (pairs, n_states + np.arange(len(pairs)))
-    return Transitions(
-        space=space,
-        counts=extend(seen.counts),
-        rewards=extend(seen.rewards),
-        weights=weights.reshape(-1, n_actions),
-        successors=sparse.csr_array(moves, shape=(len(weights), space.size)),
-        policy=np.vstack([seen.policy, policy]),
+    reached = _next_features(problem, inputs, examples, points, actions)
+    reached = reached.reshape(-1, *space.shape).astype(np.result_type(space.features, np.float32))
+    wider = Inputs(
+        StateSpace(
+            space.size + len(points), np.vstack([space.features, reached]), None, space.columns
+        ),
+        np.append(inputs.states[: data.n_rows], space.size + np.arange(len(points))),
+        np.append(inputs.folds[: data.n_rows], np.full(len(points), N_FOLDS)),
+        inputs.encoder,
     )
+    following = data.n_rows + np.arange(len(points))
+    if data.target_policy is not None:
+        probs = np.asarray(data.target_policy(reached))
+    else:
+        logged = replace(examples, labels=data.target_probs[examples.points], n_actions=1)
+        logged = replace(logged, actions=0 * logged.actions, weights=np.ones(len(logged.points)))
+        probs = _predict(problem, wider, logged, following, 0 * actions).clip(0)
+    probs = divide(probs, probs.sum(axis=1, keepdims=True), 1 / data.n_actions)
+    weights = 1 - TARGET_SHARE + TARGET_SHARE * data.target_probs[points, actions]
+    chances = survival[:, 0].clip(0, 1)
+    return Transitions(
+        points, actions, following, weights, chances, data.target_probs, probs
+    ), wider
 
 
-def _imagine(problem: Problem, seen: Transitions, pairs: Array) -> Floats:
-    """(pairs, features) the state, plus the predicted move, plus a logged move's error."""
-    assert seen.space.features is not None
-    n_states, n_actions = seen.weights.shape
-    features = seen.space.features.reshape(n_states, -1).astype(np.float64)
-    going_on = seen.successors.sum(axis=1)
-    known = np.flatnonzero(going_on)
-    weights = seen.weights * going_on.reshape(seen.weights.shape)
-    moves = np.zeros((n_states * n_actions, features.shape[1]))
-    moves[known] = seen.successors[known] @ features / going_on[known, None]
-    moves[known] -= features[known // n_actions]
-
-    # Most of a move is a linear trend, which local features would only approximate.
-    trend = Linear("raw").on(seen.space, problem.seed).regression(weights)
-    predicted = _each_column(trend, moves, n_actions)
-    moves -= predicted
-    function = problem.approximator()
-    scaled = divide(moves - moves[known].mean(axis=0), moves[known].std(axis=0))
-    stacked = Squares(weights.repeat(features.shape[1], axis=1), scaled.reshape(n_states, -1))
-    function.learn(stacked, np.arange(n_states))
-    rest = _each_column(function.regression(weights), moves, n_actions)
-    predicted += rest
-    errors = (moves - rest)[problem.rng("noise").choice(known, len(pairs))]
-    reached = features[pairs // n_actions] + predicted[pairs] + errors
-    return reached.clip(features.min(axis=0), features.max(axis=0))
+def _pairs_to_try(problem: Problem, rows: Ints) -> tuple[Ints, Ints]:
+    data, rng = problem.data, problem.rng("mdp")
+    most = min(MAX_IMAGINED, MAX_IMAGINED_ENTRIES // len(data.numbered_states()[0].flat_columns))
+    rows = rng.permutation(rows)[: max(10 * most // data.n_actions, 1)]
+    wanted = data.target_probs[rows] > 0
+    wanted[np.arange(len(rows)), data.actions[rows]] = True
+    places, actions = np.divmod(rng.permutation(np.flatnonzero(wanted))[:most], data.n_actions)
+    return rows[places], actions
 
 
-def _each_column(regress: Regression, targets: Floats, n_actions: int) -> Floats:
-    return np.column_stack([regress(column.reshape(-1, n_actions)).ravel() for column in targets.T])
+def _next_features(
+    problem: Problem, inputs: Inputs, examples: Examples, points: Ints, actions: Ints
+) -> Floats:
+    """The state, plus the predicted move, plus the error of a logged move."""
+    space, log = inputs.space, transitions(problem)
+    leading = examples.where(log.following[examples.points] != UNKNOWN)
+
+    def features_at(at: Ints) -> Floats:
+        return space.observations(inputs.states[at]).reshape(len(at), -1).astype(np.float64)
+
+    before, after = features_at(leading.points), features_at(log.following[leading.points])
+    is_number = np.array([not column.categories for column in space.flat_columns])
+    left, predicted = (
+        np.nan_to_num(after - before) * is_number,
+        np.zeros((len(points), before.shape[1])),
+    )
+    asked = np.append(points, leading.points), np.append(actions, leading.actions)
+    # Most of a move is a linear trend, which other features would only approximate.
+    for kind in (Linear("raw", ridge=1e-8), problem.function_class):
+        fitted = _predict(problem, inputs, replace(leading, labels=left), *asked, kind)
+        predicted, left = predicted + fitted[: len(points)], left - fitted[len(points) :]
+    donors = problem.rng("noise").integers(len(left), size=len(points))
+    reached = features_at(points) + predicted + left[donors]
+    reached = reached.clip(np.fmin.reduce(after), np.fmax.reduce(after))
+    # A category changes, and a value goes missing or returns, when the donor's did.
+    changes = np.where(is_number, np.isnan(before) != np.isnan(after), before != after)[donors]
+    return np.where(changes, after[donors], np.where(is_number, reached, features_at(points)))
+
+
+def _predict(
+    problem: Problem,
+    inputs: Inputs,
+    examples: Examples,
+    points: Ints,
+    actions: Ints,
+    kind: FunctionClass | None = None,
+) -> Floats:
+    """(points, labels) each label's regression, on features learned for these labels."""
+    means, labels = examples.labels.mean(axis=0), examples.labels
+    scaled = divide(labels - means, np.ptp(labels, axis=0))
+    if not scaled.any():
+        return np.tile(means, (len(points), 1))
+    taught = scaled[:, np.argsort(-scaled.var(axis=0))[:MAX_LEARNED_MOVES]]
+    taught_examples = replace(examples, labels=taught, is_sequential=False, taught_by=None)
+    basis: Basis = (kind or problem.function_class).learn(
+        inputs, taught_examples, problem.rng("model")
+    )
+    regression = Regression(basis, examples.points, examples.actions, examples.weights)
+    solve = basis.solver(regression.gram, basis.reward_ridge)
+    thetas = np.column_stack(
+        [solve(regression.sums(label - mean)) for label, mean in zip(labels.T, means, strict=True)]
+    )
+    chunks: list[Array] = [rows.at(thetas, actions[at]) for at, rows in basis.in_chunks(points)]
+    return np.vstack(chunks) + means

@@ -5,12 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opelab.data import MissingData
-from opelab.data.arrays import Array, Floats, Ints, compiled, sum_by
+from opelab.data.arrays import Array, Floats, Ints, compiled, divide, norm, sum_by
 from opelab.data.target import expectation
-from opelab.estimators.base import DirectMethod, QFunction
+from opelab.estimators.base import DirectMethod
 from opelab.estimators.problem import Problem
-from opelab.estimators.reg import Reg, corrected_returns, step_factors
-from opelab.function_classes.losses import Quadratic
+from opelab.estimators.reg import Reg, corrected_returns, reg_terms, step_factors
+from opelab.estimators.representation import representation
+from opelab.estimators.results import QFunction, RowValues
+from opelab.estimators.step_blocks import Block, corrected
+from opelab.function_classes.basis import RATIO_RIDGE, Basis
+from opelab.function_classes.tabular import Table
+
+MAX_ENTRIES = 5 * 10**5  # rows times actions, in a fit on features
+MAX_STEPS = 50  # of conjugate gradients
 
 
 @dataclass(frozen=True)
@@ -34,60 +41,92 @@ class MRDR(DirectMethod):
             raise ValueError(f"ridge must be at least 0, not {self.ridge}")
 
     def fit(self, problem: Problem) -> QFunction:
-        cells, function = problem.cells, problem.approximator()
-        n_states, n_actions = problem.data.numbered_states()[0].size, problem.data.n_actions
-        reg = problem.q_function(Reg())
+        data, basis, reg = problem.data, representation(problem).basis, problem.q_function(Reg())
+        if data.behavior_dist is None:
+            raise MissingData("it needs 'behavior_prob_<action>' for every action")
+        before = np.roll(problem.row_weights.scaled * step_factors(problem)[data.steps], 1)
+        before *= problem.gamma
+        before[data.first_rows] = 1 / data.n_episodes
+        weights = before**2 * data.ratios
+        if isinstance(basis, Table):
+            assert not isinstance(reg.values, RowValues)
+            theta = self._in_table(problem, basis, weights, reg)
+            return replace(reg, values=reg.values + theta[problem.cells.state])
+        theta = self._on_features(problem, basis, weights)
+        every_step = Block(0, data.longest, data.rows_by_step)
+        return replace(corrected(problem, basis, reg, [(every_step, theta)]), status=reg.status)
+
+    def _in_table(self, problem: Problem, table: Table, weights: Floats, reg: QFunction) -> Floats:
+        """Each state's actions have a system of their own."""
+        data, cells, n_actions = problem.data, problem.cells, table.n_actions
+        assert data.behavior_dist is not None
+        assert not isinstance(reg.values, RowValues)
         origin = expectation(cells.policy, reg.values) if self.centre else np.zeros(len(cells))
-        by_cell = variance_loss(problem, origin)
-        slope = by_cell.slope - np.einsum(
-            "cab,cb->ca", by_cell.hessian, reg.values - origin[:, None]
-        )
-        hessian = sum_by(cells.state, by_cell.hessian, n_states)
-        curvature = np.einsum("saa->s", hessian) / n_actions
-        hessian += self.ridge * curvature[:, None, None] * np.eye(n_actions)
+        returns = corrected_returns(problem) - origin[cells.of_row]
+        policies = data.target_probs, data.behavior_dist
+        hessian, slope = _quadratic(cells.of_row, weights, data.actions, returns, *policies)
+        slope -= np.einsum("cab,cb->ca", hessian, reg.values - origin[:, None])
+        hessian, slope = (sum_by(cells.state, x, table.n_states) for x in (hessian, slope))
+        curvature = np.einsum("saa->s", hessian)[:, None] / n_actions
+        hessian = divide(hessian, curvature[..., None]) + (self.ridge + 1e-14) * np.eye(n_actions)
+        return np.linalg.solve(hessian, divide(slope, curvature)[..., None])[..., 0]
 
-        loss, states = Quadratic(hessian, sum_by(cells.state, slope, n_states)), np.arange(n_states)
-        function.learn(loss, states)
-        correction = function.minimise(loss, states)
-        terms = [*reg.terms, *function.terms]
-        return replace(reg, values=reg.values + correction[cells.state], terms=terms)
+    def _on_features(self, problem: Problem, basis: Basis, weights: Floats) -> Floats:
+        """Conjugate gradients, on rows drawn in proportion to their weights."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        data = problem.data
+        assert data.behavior_dist is not None
+        if not weights.any():
+            return np.zeros(basis.size)
+        n_draws = min(MAX_ENTRIES // data.n_actions, data.n_rows)
+        counts = np.diff(np.floor(weights.cumsum() / weights.sum() * n_draws + 0.5), prepend=0)
+        rows = np.flatnonzero(counts)
+        weights = counts[rows] * n_draws / (counts @ counts)  # in rows' worth
+        at, actions, ratios = basis.rows(rows), data.actions[rows], data.ratios[rows]
+        target = data.target_probs[rows] * (data.behavior_dist[rows] > 0)
+        diagonal = weights[:, None] * target * divide(target, data.behavior_dist[rows])
+
+        def curvature(q: Floats, ridge: float) -> Floats:
+            means = weights * np.einsum("na,na->n", target, q)
+            ridges = ridge * diagonal.mean(axis=1, keepdims=True)
+            return at.sum_under((diagonal + ridges) * q - target * means[:, None])
+
+        reg = _reg_by_action(problem, basis, rows)
+        origin = np.einsum("na,na->n", data.target_probs[rows], reg) * self.centre
+        returns = weights * (corrected_returns(problem)[rows] - origin)
+        slope = at.sum_at(returns * ratios, actions) - at.sum_under(target * returns[:, None])
+        slope -= curvature(reg - origin[:, None], 0.0)
+        unit, shape = norm(slope) or 1.0, (basis.size, basis.size)
+
+        def hessian(theta: Floats) -> Floats:
+            return curvature(at.by_action(theta), self.ridge) + RATIO_RIDGE.shared * theta
+
+        near_inverse = basis.solver(at.gram(weights * (1 + ratios**2), actions), RATIO_RIDGE)
+        product, inverse = (LinearOperator(shape, f, dtype=float) for f in (hessian, near_inverse))
+        return unit * cg(product, slope / unit, M=inverse, rtol=1e-4, maxiter=MAX_STEPS)[0]
 
 
-def variance_loss(problem: Problem, origin: Floats) -> Quadratic:
-    """The loss, as a quadratic form in each cell's action values less `origin` (cells,)."""
-    data, cells = problem.data, problem.cells
-    if data.behavior_dist is None:
-        raise MissingData("it needs 'behavior_prob_<action>' for every action")
-    before = np.roll(problem.row_weights.scaled * step_factors(problem)[data.steps], 1)
-    before *= problem.gamma
-    before[data.first_rows] = 1 / data.n_episodes
-    hessian, slope = _accumulate(
-        cells.of_row,
-        len(cells),
-        before**2 * data.ratios,
-        data.actions,
-        corrected_returns(problem) - origin[cells.of_row],
-        data.target_probs,
-        data.behavior_dist,
-    )
-    return Quadratic(hessian, slope)
+def _reg_by_action(problem: Problem, basis: Basis, rows: Ints) -> Floats:
+    """(rows, actions)."""
+    (means, pooled, corrections), steps = reg_terms(problem), problem.data.steps[rows]
+    values = np.empty((len(rows), basis.n_actions))
+    for block, theta in corrections:
+        if (own := (block.first <= steps) & (steps < block.stop)).any():
+            values[own] = basis.rows(rows[own]).by_action(pooled + theta) + means[steps[own], None]
+    return values
 
 
 @compiled
-def _accumulate(
-    cell_of_row: Ints,
-    n_cells: int,
-    weights: Floats,
-    actions: Ints,
-    returns: Floats,
-    target: Array,
-    behavior: Array,
+def _quadratic(
+    cells: Ints, weights: Floats, actions: Ints, returns: Floats, target: Array, behavior: Array
 ) -> tuple[Floats, Floats]:
-    n_actions = target.shape[1]
+    """The loss as sum q' hessian q - 2 slope' q over cells."""
+    n_cells, n_actions = cells.max() + 1, target.shape[1]
     hessian, slope = np.zeros((n_cells, n_actions, n_actions)), np.zeros((n_cells, n_actions))
     pi = np.empty(n_actions)
     for row in range(len(actions)):
-        cell, weight = cell_of_row[row], weights[row]
+        cell, weight = cells[row], weights[row]
         if weight == 0:
             continue
         # DR cannot correct an action that the behaviour never takes. The sum undoes rounding,

@@ -1,114 +1,86 @@
-"""Where the target policy goes, according to the logged transitions."""
+"""Where the target goes, according to a fitted Bellman operator: FQE's transpose."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from opelab.data.arrays import Floats, sum_by
-from opelab.estimators.problem import Problem
-from opelab.estimators.transitions import Transitions
-from opelab.function_classes import Approximator, Linear
-
-TARGET_SHARE = 0.9
-TETHER = 4  # times the local fit's typical residual
-GUIDE = Linear(max_features=1024, ridge=0.1)
-MAX_KEPT = 4 * 10**6  # entries: beyond this, neighbouring steps are summed
+from opelab.estimators.bellman import CHECK_EVERY, Bellman, Unstable, with_least_stable_ridge
+from opelab.function_classes.basis import RATIO_RIDGE, Ridge, Solver
 
 
-@dataclass
-class Stretch:
-    """The target's discounted mass over some steps, as (states, actions) arrays."""
+class Occupancy:
+    """The target's discounted mass on the features, in one episode.
 
-    ratio: Floats  # for each logged row of the pair
-    unseen: Floats  # the mass that had to be moved, since nothing was known where it fell
-
-
-class Visits:
-    """The target's mass, followed forward until it is `negligible`.
-
-    At each step `function` turns it into weights on the logged rows, whose outcomes carry it on.
-    By default the function is a table or a local average.
+    At each step the mass becomes weights on the logged rows, whose outcomes carry it on.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        model: Transitions,
-        function: Approximator | None = None,
-        negligible: float = 1e-4,
-    ) -> None:
-        data, self._model = problem.data, model
-        self._function = function = function or problem.approximator(model.space, GUIDE)
-        ratio_for, unseen = function.density_ratio(model.weights), function.unseen(model.weights)
-        arrivals = model.successors.T.tocsr()
-        n_steps = problem.steps_that_matter(negligible)
-        width = math.ceil(n_steps / max(MAX_KEPT // unseen.size, 4))
+    by_period: Floats  # (periods, size)
+    by_knot: Floats  # (knots, size) of the steps that lead on, each shared by its nearest knots
+    running: Floats  # (longest,) gamma ** t times the chance of taking step t
+    move_solvers: list[Solver]
 
-        starts = data.numbered_states()[1][data.first_rows]
-        mass = sum_by(starts, None, model.space.size) / data.n_episodes
-        self.wanted = np.zeros(unseen.shape)  # summed over all steps
-        self.stretches: dict[int, Stretch] = {}  # by first step; the horizon's last leads nowhere
-        for step in range(n_steps):
-            wanted = mass[:, None] * model.policy
-            self.wanted += wanted
-            if step == data.horizon - 1 or mass.sum() < negligible:
-                break
-            ratio = ratio_for(wanted)
-            mass = problem.gamma * (arrivals @ (model.weights * ratio).ravel())
-            if step % width == 0:
-                self.stretches[step] = stretch = Stretch(ratio, wanted * unseen)
-            else:
-                stretch.ratio += ratio
-                stretch.unseen += wanted * unseen
-        self.rewarded = Stretch(
-            function.density_ratio(model.counts)(self.wanted),
-            self.wanted * function.unseen(model.counts),
-        )
+    def __init__(self, fit: Bellman) -> None:
+        self.fit = fit
+        knots = fit.knots if len(fit.knots) else [0]
+        self._positions = np.interp(np.arange(fit.n_steps - 1), knots, np.arange(len(knots)))
+        with_least_stable_ridge(self._carry, RATIO_RIDGE)
 
-    @staticmethod
-    def of(problem: Problem) -> "Visits":
-        return problem.shared("visits", lambda: Visits(problem, Transitions.of(problem)))
+    @cached_property
+    def reward_solvers(self) -> list[Solver]:
+        fit = self.fit
+        return [fit.basis.solver(part.gram, RATIO_RIDGE) for part in fit.sums.rewards]
 
     @property
-    def value(self) -> float:
-        """The logged rewards, weighed by the ratio."""
-        return float(np.vdot(self.rewarded.ratio, self._model.counts * self._model.rewards))
+    def n_steps(self) -> float:
+        """Discounted, in an episode."""
+        return self.fit.basis.total(self.by_period.sum(axis=0))
 
-    @property
-    def diagnostics(self) -> dict[str, float]:
-        """The share of the target's steps that take an unseen action, and their number."""
-        unseen = float(self.rewarded.unseen.sum())
-        return {"unseen_mass": unseen / float(self.wanted.sum()), "unseen_steps": unseen}
+    def _carry(self, ridge: Ridge) -> None:
+        fit, gamma, last = self.fit, self.fit.problem.gamma, self.fit.n_steps - 1
+        self.by_period = np.zeros((len(fit.sums.rewards), fit.basis.size))
+        self.by_knot = np.zeros((len(fit.knots), fit.basis.size))
+        self.running = np.zeros(fit.problem.data.longest)
+        self.move_solvers = [fit.basis.solver(part.gram, ridge) for part in fit.sums.moves]
+        arrivals = [part.cross.T for part in fit.sums.moves]
+        mass, step = fit.starts, 0
+        self._add(mass, step)
+        while step < last:
+            period = int(fit.periods.of(step)) if len(arrivals) > 1 else 0
+            ratio, step = self.move_solvers[period].ratio(mass), step + 1
+            previous, mass = mass, gamma * fit.lookahead.spread(arrivals[period] @ ratio, step)
+            self._add(mass, step)
+            if (last - step) % CHECK_EVERY == 0:
+                self._check(ratio, previous, step - 1)
+                n_alike = fit.steady_steps(step - 1).stop - 1 - step
+                if n_alike > 0 and fit.is_geometric(mass, previous, fit.starts, n_alike):
+                    self._add_run(mass, step + 1, gamma ** np.arange(1, n_alike + 1))
+                    mass, step = gamma**n_alike * mass, step + n_alike
 
-    def emphasis(self) -> Floats:
-        """Weights for a fit of limited capacity: mostly the target's visits, partly the log's.
+    def _add(self, mass: Floats, step: int) -> None:
+        self.by_period[self.fit.periods.of(step) if len(self.by_period) > 1 else 0] += mass
+        self.running[step : step + 1] = self.fit.basis.total(mass)
+        if step < len(self._positions):
+            knot, share = divmod(self._positions[step], 1)
+            self.by_knot[int(knot)] += (1 - share) * mass
+            if share:
+                self.by_knot[int(knot) + 1] += share * mass
 
-        Iterated least squares is a contraction under the target's own distribution, and under
-        the log's it need not be. The estimate also depends on errors only where the target goes.
-        """
-        logged = self._model.weights
-        visited = logged * sum(stretch.ratio for stretch in self.stretches.values())
-        shares = visited / (visited.sum() or 1), logged / (logged.sum() or 1)
-        return TARGET_SHARE * shares[0] + (1 - TARGET_SHARE) * shares[1]
+    def _add_run(self, mass: Floats, first: int, factors: Floats) -> None:
+        """The same for multiples of one mass, at the steps from `first`."""
+        steps, n_knots = slice(first, first + len(factors)), len(self.by_knot)
+        self.by_period[self.fit.periods.of(first)] += factors.sum() * mass
+        self.running[steps] = self.fit.basis.total(mass) * factors[: len(self.running[steps])]
+        knots, shares = np.divmod(self._positions[steps], 1)
+        knots, factors = knots.astype(np.int64), factors[: len(knots)]
+        totals = sum_by(knots, factors * (1 - shares), n_knots + 1)
+        totals += sum_by(knots + 1, factors * shares, n_knots + 1)
+        self.by_knot += np.outer(totals[:n_knots], mass)
 
-    def tether(self) -> Callable[[Floats, Floats], Floats]:
-        """From targets and their fit, the fit held near a local one.
-
-        A flexible fit can make a state its own successor, whose value then runs away. Local
-        fits seldom do, and nor can what stays within a fixed distance of them.
-        """
-        weights = self.emphasis()
-        local, seen = self._function.regression(weights), np.flatnonzero(weights)
-        shares = weights.take(seen) / weights.sum()
-
-        def hold(targets: Floats, fitted: Floats) -> Floats:
-            centre = local(targets)
-            residuals = np.abs(targets - centre).take(seen)
-            mean = shares @ residuals
-            # The geometric mean, so that a runaway's own residuals do not lengthen the tether.
-            length = mean and TETHER * mean * np.exp(shares @ np.log(residuals / mean + 0.1))
-            return fitted.clip(centre - length, centre + length)
-
-        return hold
+    def _check(self, ratio: Floats, mass: Floats, step: int) -> None:
+        """Weights that sum to at most 1 have squares that do, unless they take both signs."""
+        if self.fit.basis.may_diverge:
+            discount = self.fit.problem.gamma**step + 1e-100
+            is_mass = -0.1 <= self.fit.basis.total(mass) / discount <= 1.1
+            if not (is_mass and ratio @ mass / discount**2 <= 1):
+                raise Unstable

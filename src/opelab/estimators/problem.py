@@ -1,115 +1,199 @@
 """A question put to the estimators, and the work on it that they share."""
 
+import inspect
 import math
 from collections.abc import Callable, Hashable
-from functools import cached_property
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 import numpy as np
 
-from opelab.data import MissingData, StateSpace, Trajectories
-from opelab.data.arrays import Array, Bools, Floats, Ints
+from opelab.data import MissingData, Trajectories
+from opelab.data.arrays import Array, Floats, Ints, compiled, frozen, unit_of
 from opelab.data.cells import Cells
 from opelab.data.target import expectation
-from opelab.estimators.base import DirectMethod, Estimate, Estimator, NoEstimate, QFunction
+from opelab.estimators.results import Estimate, QFunction, RowValues
+from opelab.estimators.status import Kind, NoEstimate, Status
 from opelab.estimators.weights import RowWeights, StepWeights
-from opelab.function_classes import Approximator, FunctionClass, Tabular
-from opelab.function_classes.fitted import as_arrays
-from opelab.inference import Samples
+from opelab.function_classes import FunctionClass, Tabular
+from opelab.function_classes.representation import Representation
+from opelab.inference import Bounds, Range, Samples, Scores, interval
 
-Shared = TypeVar("Shared")
+Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+AnyProblem = TypeVar("AnyProblem", bound="Problem")
 
 
+class Estimates(Protocol):
+    def estimate(self, problem: "Problem") -> Estimate: ...
+
+    def scores(self, problem: "Problem", value: float) -> Scores: ...
+
+
+class FitsQ(Protocol):
+    def fit(self, problem: "Problem") -> QFunction: ...
+
+
+def shared(
+    work: Callable[Concatenate[AnyProblem, Arguments], Result],
+) -> Callable[Concatenate[AnyProblem, Arguments], Result]:
+    """Do `work(problem, ...)` once for each problem and arguments. A refusal is kept too."""
+
+    @wraps(work)
+    def once(problem: AnyProblem, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        key = (work, *map(_identity, args), *kwargs.items())
+        if key not in problem.done:
+            try:
+                with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+                    outcome: object = work(problem, *args, **kwargs)
+            except NoEstimate as reason:
+                outcome = NoEstimate(*reason.args)  # its traceback would hold memory
+            problem.done[key] = outcome, args  # the arguments live on, so that no id is reused
+        if isinstance(outcome := problem.done[key][0], NoEstimate):
+            raise NoEstimate(*outcome.args)
+        return cast(Result, outcome)
+
+    return once
+
+
+def _identity(argument: object) -> Hashable:
+    """Equal for objects of one class with equal settings, where those can be compared."""
+    settings = (type(argument), *getattr(argument, "__dict__", {"": argument}).items())
+    try:
+        hash(settings)
+    except TypeError:
+        return id(argument)
+    return settings
+
+
+@dataclass(eq=False, repr=False)
 class Problem:
     """What is the target policy worth, given this data and this discount?"""
 
-    def __init__(
-        self,
-        data: Trajectories,
-        gamma: float = 1.0,
-        function_class: FunctionClass | None = None,
-        seed: int = 0,
-        reward_range: tuple[float, float] | None = None,
-    ) -> None:
-        if not 0 <= gamma <= 1:
-            raise ValueError(f"gamma must be from 0 to 1, not {gamma}")
-        self.data, self.gamma, self.seed = data, float(gamma), seed
-        self.function_class = function_class or Tabular()
-        self.reward_range = reward_range  # a promise, which only intervals use
-        self._shared: dict[Any, Any] = {}
+    data: Trajectories
+    gamma: float = 1.0
+    function_class: FunctionClass = field(default_factory=Tabular)
+    seed: int = 0
+    reward_range: Range | None = None  # promises, which only intervals use
+    return_range: Range | None = None
+    level: float = 0.95
+    features: Representation | None = None  # if they were learned already, on the same rows
+    done: dict[Hashable, tuple[object, object]] = field(default_factory=dict, init=False)
 
-    def evaluate(self, estimator: Estimator) -> Estimate:
+    def __post_init__(self) -> None:
+        if not 0 <= self.gamma <= 1:
+            raise ValueError(f"gamma must be from 0 to 1, not {self.gamma}")
+        self.gamma = float(self.gamma)
+
+    @shared
+    def evaluate(self, estimator: Estimates) -> Estimate:
         """The estimate: a finite number, or no number and the reason."""
         try:
-            with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-                estimate = estimator.estimate(self)
+            estimate = estimator.estimate(self)
         except NoEstimate as reason:
-            return Estimate(None, str(reason))
+            return Estimate(None, Status(reason))
         except MissingData as lack:
-            return Estimate(None, f"unavailable: {lack}")
+            return Estimate(None, Kind.UNAVAILABLE.because(lack))
         if not isinstance(estimate, Estimate):
             raise TypeError(f"{type(estimator).__name__}.estimate must return an Estimate")
         if estimate.value is not None and not math.isfinite(estimate.value):
-            return Estimate(None, "undefined: the result is not a finite float")
+            return Estimate(None, Kind.UNDEFINED.because("the result is not a finite float"))
         return estimate
 
-    def on(self, episodes: Bools) -> "Problem":
-        """The same question, of some of the episodes."""
-        data = self.data.select(episodes)
-        return Problem(data, self.gamma, self.function_class, self.seed, self.reward_range)
-
-    def shared(self, key: Any, build: Callable[[], Shared]) -> Shared:
-        """`build()`, computed once for this problem. So is its refusal."""
-        if key not in self._shared:
-            try:
-                self._shared[key] = build()
-            except NoEstimate as reason:
-                self._shared[key] = NoEstimate(*reason.args)  # its traceback would hold memory
-        if isinstance(self._shared[key], NoEstimate):
-            raise NoEstimate(*self._shared[key].args)
-        return self._shared[key]
-
-    def latest(
-        self, kind: str, q: QFunction, build: Callable[["Problem", QFunction], Shared]
-    ) -> Shared:
-        """`build(self, q)`, kept until the next Q function asks: for what is as long as the log."""
-        if self._shared.get(kind, (None,))[0] is not q:
-            self._shared[kind] = (q, build(self, q))
-        return self._shared[kind][1]
-
-    def key(self, estimator: Estimator) -> Hashable:
-        """Equal for estimators of one class with equal settings, where those can be compared."""
-        settings = (type(estimator), *vars(estimator).items())
+    @shared
+    def scores(self, estimator: Estimates) -> Scores:
+        """Raises NoEstimate if there is no number."""
+        estimate = self.evaluate(estimator)
+        if estimate.value is None:
+            raise NoEstimate(estimate.status)
         try:
-            hash(settings)
-        except TypeError:
-            self._shared["alive", id(estimator)] = estimator  # so that its id is not reused
-            return id(estimator)
-        return settings
+            return estimate.scores or estimator.scores(self, estimate.value)
+        except NoEstimate:
+            return Scores.unknown(estimate.value, self.data.n_episodes)
 
-    def q_function(self, method: DirectMethod) -> QFunction:
+    def report(self, estimator: Estimates, *, with_interval: bool) -> Estimate:
+        """The estimate as a user sees it: within any stated range of returns."""
+        estimate = self.evaluate(estimator)
+        if (value := estimate.value) is None:
+            return estimate
+        if with_interval and estimate.lower is None:
+            scores = self.scores(estimator)
+            lower, upper = interval(scores, self.level, self.bounds)
+            estimate = replace(estimate, lower=lower, upper=upper, scores=scores)
+        if self.return_range is None:
+            return estimate
+        low, high = self.return_range
+        inside, least, most = (
+            x if x is None else min(max(x, low), high)
+            for x in (value, estimate.lower, estimate.upper)
+        )
+        status = estimate.status
+        if inside is not None and not math.isclose(inside, value):
+            status = Kind.CLIPPED.because(f"it gave {value:.4g}, outside the range of returns")
+        return replace(estimate, value=inside, status=status, lower=least, upper=most)
+
+    def has_done(self, work: Callable[["Problem"], object]) -> bool:
+        """Whether this `shared` function has been called."""
+        return (inspect.unwrap(work),) in self.done
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The question, without any work on it."""
+        names = ("data", "gamma", "function_class", "seed", "reward_range", "return_range", "level")
+        return {name: getattr(self, name) for name in names}
+
+    def variant(self, **changes: Any) -> "Problem":
+        return Problem(**self.settings | changes)
+
+    def q_function(self, method: FitsQ) -> QFunction:
         """The method's Q function, fitted once."""
-        return self.shared(("q", self.key(method)), lambda: self.fit(method))
+        return _fitted(self, method)
 
-    def fit(self, method: DirectMethod) -> QFunction:
-        q = method.fit(self)
-        if not np.isfinite(q.values.sum()):
-            raise NoEstimate("diverged: the Q function is not finite")
-        return q
+    def latest(self, work: Callable[["Problem", QFunction], Result], q: QFunction) -> Result:
+        """`work(self, q)`, kept until the next Q function asks: for what is as long as the log."""
+        if self.done.get(work, (None, None))[1] is not q:
+            self.done[work] = work(self, q), q
+        return cast(Result, self.done[work][0])
 
-    def approximator(
-        self, space: StateSpace | None = None, function_class: FunctionClass | None = None
-    ) -> Approximator:
-        """A fresh function: of this problem's class and on the logged states, unless told."""
-        space, kind = space or self.data.numbered_states()[0], function_class or self.function_class
-        kind.check(space.shape)
-        if not kind.has_fixed_features:
-            return kind.on(space, self.seed)
-        return self.shared((kind, space), lambda: kind.on(space, self.seed)).fresh()
+    def row_values(self, q: QFunction) -> RowValues:
+        if isinstance(q.values, RowValues):
+            return q.values
+        data, places = self.data, None if q.by_row else self.cells.of_row
+        expected = expectation(data.target_probs, q.values, places)
+        return RowValues(_taken(frozen(q.values), places, data.actions), expected)
+
+    def start_values(self, q: QFunction) -> Floats:
+        """(episodes,) V at each episode's first state."""
+        first = self.data.first_rows
+        if isinstance(q.values, RowValues):
+            return q.values.expected[first]
+        places = first if q.by_row else self.cells.of_row[first]
+        return expectation(self.data.target_probs[first], q.values, places)
+
+    def describe(self, q: QFunction) -> dict[str, Array]:
+        """What was learned: the fit's own parameters, or the table."""
+        if isinstance(q.values, RowValues) or q.by_row:
+            return q.fit
+        states = self.data.numbered_states()[0].observations(self.cells.state)
+        return {"step": self.cells.step, "state": states, "q": q.values, **q.fit}
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Randomness that depends on the seed and the purpose, and not on what ran before."""
         return np.random.default_rng([self.seed, *purpose.encode()])
+
+    @shared
+    def folds(self, n_folds: int) -> Ints:
+        """(episodes,) a random split into groups of nearly one size."""
+        return self.rng("folds").permutation(self.data.n_episodes) % n_folds
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether anything counts beyond the first reward."""
+        return self.gamma > 0 and self.data.horizon > 1
+
+    def duration(self, n_steps: Any) -> Any:
+        """The sum of gamma ** t over `n_steps` steps."""
+        return n_steps if self.gamma == 1 else (1 - self.gamma**n_steps) / (1 - self.gamma)
 
     @cached_property
     def cells(self) -> Cells:
@@ -120,20 +204,27 @@ class Problem:
         """(steps,) gamma ** t."""
         return np.power(self.gamma, np.arange(self.data.longest), dtype=np.float64)
 
+    @cached_property
+    def mean_reward(self) -> float:
+        return float(self.data.rewards.mean())
+
+    @cached_property
+    def largest_reward(self) -> float:
+        return float(max(self.data.rewards.max(), -self.data.rewards.min()))
+
     @property
-    def can_terminate(self) -> bool:
-        """Bounds that are promised must allow for it, whether or not the log shows it."""
-        return self.reward_range is not None or bool(self.data.terminated.any())
+    def reward_unit(self) -> float:
+        return unit_of(np.array(self.largest_reward))
 
-    def steps_that_matter(self, tolerance: float) -> int:
-        """The horizon, or the step from which the discount is below `tolerance`."""
-        if self.gamma in (0, 1):
-            return self.data.horizon if self.gamma else 1
-        return min(self.data.horizon, math.ceil(math.log(tolerance, self.gamma)))
+    @cached_property
+    def returns(self) -> Floats:
+        """(episodes,) the sum of gamma ** t * r_t."""
+        return _discounted_sums(self.data.offsets, self.data.rewards, self.discounts)
 
-    def duration(self, n_steps: Any) -> Any:
-        """The sum of gamma ** t over `n_steps` steps."""
-        return n_steps if self.gamma == 1 else (1 - self.gamma**n_steps) / (1 - self.gamma)
+    @cached_property
+    def bounds(self) -> Bounds:
+        ranges = self.reward_range, self.return_range
+        return Bounds.of(self.data, self.returns, self.duration(self.data.horizon), *ranges)
 
     @cached_property
     def whole_sample(self) -> Samples:
@@ -147,20 +238,30 @@ class Problem:
     def step_weights(self) -> StepWeights:
         return StepWeights(self.data, self.row_weights, self.whole_sample)
 
-    def q_rows(self, q: QFunction) -> Ints | None:
-        """Which row of `q.values` each logged row reads, or None for its own."""
-        return None if q.by_row else self.cells.of_row
 
-    def start_values(self, q: QFunction) -> Floats:
-        """(episodes,) V at each episode's first state."""
-        first = self.data.first_rows
-        q_rows = first if q.by_row else self.cells.of_row[first]
-        return expectation(self.data.target_probs[first], q.values, q_rows)
+@shared
+def _fitted(problem: Problem, method: FitsQ) -> QFunction:
+    q = method.fit(problem)
+    tables = q.values if isinstance(q.values, RowValues) else [q.values]
+    if not all(np.isfinite([table.min(), table.max()]).all() for table in tables):
+        raise NoEstimate(Kind.DIVERGED.because("the Q function is not finite"))
+    return q
 
-    def describe(self, q: QFunction) -> dict[str, Array]:
-        """What was learned: the fit's own parameters and, for discrete states, the Q table."""
-        space = self.data.space
-        if q.by_row or space is None or space.features is not None:
-            return as_arrays(q.terms)
-        states = space.observations(self.cells.state)
-        return {"step": self.cells.step, "state": states, "q": q.values, **as_arrays(q.terms)}
+
+@compiled
+def _taken(table: Floats, places: Ints | None, actions: Ints) -> Floats:
+    values = np.empty(len(actions))
+    for row in range(len(actions)):
+        values[row] = table[row if places is None else places[row], actions[row]]
+    return values
+
+
+@compiled
+def _discounted_sums(offsets: Ints, rewards: Floats, discounts: Floats) -> Floats:
+    totals = np.empty(len(offsets) - 1)
+    for episode in range(len(totals)):
+        first, total = offsets[episode], 0.0
+        for row in range(first, offsets[episode + 1]):
+            total += discounts[row - first] * rewards[row]
+        totals[episode] = total
+    return totals

@@ -1,14 +1,19 @@
 """Direct model regression (Farajtabar, Chow and Ghavamzadeh, 2018)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from opelab.data.arrays import Bools, Floats, Ints, compiled, divide, sum_by
-from opelab.estimators.base import OK, DirectMethod, NoEstimate, QFunction
-from opelab.estimators.occupancy import Visits
-from opelab.estimators.problem import Problem
-from opelab.function_classes.losses import Squares
+from opelab.estimators.base import DirectMethod
+from opelab.estimators.model_scores import unseen_in_table
+from opelab.estimators.problem import Problem, shared
+from opelab.estimators.representation import representation
+from opelab.estimators.results import QFunction
+from opelab.estimators.status import OK, Kind, NoEstimate
+from opelab.estimators.step_blocks import Block, Correction, corrected, step_blocks, timeless
+from opelab.function_classes.basis import RATIO_RIDGE, Regression
 
 
 @dataclass(frozen=True)
@@ -20,35 +25,42 @@ class Reg(DirectMethod):
     """
 
     def fit(self, problem: Problem) -> QFunction:
-        data, cells, function = problem.data, problem.cells, problem.approximator()
-        returns, row_weights = corrected_returns(problem), problem.row_weights.scaled
-        weights = cells.sum_by_action(row_weights)
-        sums = cells.sum_by_action(np.where(row_weights > 0, row_weights * returns, 0.0))
-
-        def by_step(by_cell: Floats) -> Floats:
-            return sum_by(cells.step, by_cell.sum(axis=1), data.longest)
-
-        unweighted = sum_by(data.steps, returns, data.longest) / data.running[:-1]
-        step_means = divide(by_step(sums), by_step(weights), unweighted)
-        q = step_means[cells.step, None]
-        targets = divide(sums, weights, q)
-        if not np.isfinite(targets).all():
-            raise NoEstimate("undefined: the corrected returns overflow a float")
-        weights *= step_factors(problem)[cells.step, None]
-
-        def by_state(by_cell: Floats) -> Floats:
-            return sum_by(cells.state, by_cell, data.numbered_states()[0].size)
-
-        pooled = divide(by_state(weights * (targets - q)), by_state(weights))
-        q = q + function.fit(Squares(by_state(weights), pooled))[cells.state]
-        terms = [term.affine(shift=step_means[0]) for term in function.terms]
-        for _, _, block in reversed(cells.blocks(function.block_rows(data.n_actions))):
-            correct = function.correction(weights[block], cells.state[block])
-            q[block] += correct(targets[block] - q[block])
-        diagnostics = {} if function.has_limited_capacity else Visits.of(problem).diagnostics
+        basis, (means, pooled, corrections) = representation(problem).basis, reg_terms(problem)
+        q = corrected(problem, basis, timeless(problem, basis, pooled, means), corrections)
         failure = problem.step_weights.failure(first_step_only=problem.gamma == 0)
-        status = OK if failure is None else f"misses later rewards: {failure}"
-        return QFunction(q, terms=terms + function.terms, status=status, diagnostics=diagnostics)
+        status = OK if failure is None else Kind.MISSES_REWARDS.because(failure)
+        return replace(q, status=status, diagnostics=unseen_in_table(problem))
+
+
+class RegTerms(NamedTuple):
+    means: Floats  # (steps,)
+    pooled: Floats
+    corrections: list[tuple[Block, Floats]]
+
+
+@shared
+def reg_terms(problem: Problem) -> RegTerms:
+    data, basis, returns = problem.data, representation(problem).basis, corrected_returns(problem)
+    scaled = problem.row_weights.scaled
+    if not np.isfinite(paid := np.where(scaled > 0, scaled * returns, 0)).all():
+        raise NoEstimate(Kind.UNDEFINED.because("the corrected returns overflow a float"))
+    totals, sums, unweighted = (
+        sum_by(data.steps, x, data.longest) for x in (scaled, paid, returns)
+    )
+    means = divide(sums, totals, unweighted / data.running[:-1])
+    errors, weights = returns - means[data.steps], scaled * step_factors(problem)[data.steps]
+    weights *= weights.sum() / (weights @ weights or 1)  # in rows' worth, for the ridge's sake
+    regression = Regression(basis, np.arange(data.n_rows), data.actions, weights)
+    pooled = basis.solver(regression.gram, RATIO_RIDGE)(regression.sums(errors))
+    errors -= regression.at(pooled)
+
+    def correction(block: Block) -> Floats:
+        # Within one step the discount does not matter, and it may have underflowed.
+        own = weights if block.stop - block.first > 1 else scaled
+        return Correction(problem, basis, block, own[block.rows]).fit(errors[block.rows])
+
+    blocks = step_blocks(problem, basis.rows_per_fit)
+    return RegTerms(means, pooled, [(block, correction(block)) for block in blocks])
 
 
 def step_factors(problem: Problem) -> Floats:
@@ -56,23 +68,16 @@ def step_factors(problem: Problem) -> Floats:
     return problem.step_weights.factors(problem.gamma, normalise=True)[:, 0]
 
 
+@shared
 def corrected_returns(problem: Problem) -> Floats:
     """(rows,) R_t = r_t + gamma rho_t+1 R_t+1: unbiased for the target's Q(s_t, a_t)."""
     data = problem.data
     if problem.gamma > 0 and data.censored[data.lengths == data.longest].any():
-        raise NoEstimate(
-            f"undefined: no episode runs past step {data.longest - 1}, short of the horizon"
-        )
-    return problem.shared(
-        "corrected returns",
-        lambda: _corrected_returns(
-            data.first_rows[data.longest_first],
-            data.censored[data.longest_first],
-            data.running,
-            data.rewards,
-            data.ratios,
-            problem.gamma,
-        ),
+        reason = f"no episode runs past step {data.longest - 1}, short of the horizon"
+        raise NoEstimate(Kind.UNDEFINED.because(reason))
+    first_rows, censored = (x[data.longest_first] for x in (data.first_rows, data.censored))
+    return _corrected_returns(
+        first_rows, censored, data.running, data.rewards, data.ratios, problem.gamma
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opelab.data.arrays import Floats
-from opelab.estimators.base import NoEstimate
+from opelab.estimators.status import Kind, NoEstimate
 
 _in_use = threading.Lock()
 
@@ -15,7 +15,7 @@ _in_use = threading.Lock()
 def minimise_on_simplex(errors: Floats) -> Floats:
     """The x >= 0 with sum 1 that minimises x' errors x, for a positive semi-definite matrix."""
     if not np.isfinite(errors).all():
-        raise NoEstimate("undefined: the estimates' errors overflow a float")
+        raise NoEstimate(Kind.UNDEFINED.because("the estimates' errors overflow a float"))
     sizes = np.sqrt(np.diag(errors))
     if len(sizes) == 1 or sizes.min() == 0:
         return np.eye(len(sizes))[sizes.argmin()]

@@ -1,17 +1,20 @@
-"""The state-action density ratio, alone and doubly robust. Neither needs propensities."""
+"""The state-action density ratio, alone and doubly robust."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from opelab.data.arrays import Floats
-from opelab.estimators.base import Estimate, Estimator, NoEstimate, Sensitivity
-from opelab.estimators.fqe import backward_induction
-from opelab.estimators.occupancy import Visits
+from opelab.data.arrays import divide
+from opelab.estimators.base import Estimator
+from opelab.estimators.cross_fitting import cross_fitted
+from opelab.estimators.fits import whole_occupancy
+from opelab.estimators.model_scores import checked_model_scores, unseen_in_table
 from opelab.estimators.problem import Problem
-from opelab.estimators.sensitivity import Ledger
-from opelab.estimators.transitions import Transitions, pool
-from opelab.function_classes.losses import Squares
+from opelab.estimators.representation import representation
+from opelab.estimators.results import Estimate
+from opelab.function_classes.inputs import N_FOLDS
+from opelab.function_classes.tabular import Table
+from opelab.inference import Scores
 
 
 @dataclass(frozen=True)
@@ -23,17 +26,28 @@ class StateActionRatio(Estimator):
     """
 
     def estimate(self, problem: Problem) -> Estimate:
-        seen = Transitions.of(problem)
-        if problem.steps_that_matter(1e-300) > 1 and not seen.weights.any():
-            raise NoEstimate("undefined: no row says what came next")
-        # A network learns its features from the rougher ratio of local averages.
-        function, rough = problem.approximator(), Visits.of(problem)
-        targets = np.log1p(rough.rewarded.ratio * problem.data.n_rows / rough.wanted.sum())
-        function.learn(Squares(seen.counts, targets), np.arange(seen.space.size))
-        visits = Visits(problem, seen, function, negligible=function.tolerance)
-        states = seen.space.observations(np.arange(seen.space.size))
-        learned = {"state": states, "ratio": visits.rewarded.ratio * problem.data.n_rows}
-        return Estimate(visits.value, diagnostics=visits.diagnostics, learned=learned)
+        data, features, occupancy = problem.data, representation(problem), whole_occupancy(problem)
+        rows, weights = np.arange(data.n_rows), np.empty(data.n_rows)
+        for period, places in enumerate(features.periods.split(data.steps, rows)):
+            own, mass = rows[places], occupancy.by_period[period]
+            theta = occupancy.reward_solvers[period].ratio(mass)
+            for at, chunk in features.basis.in_chunks(own):
+                weights[own[at]] = features.weights(own[at]) * chunk.at(
+                    theta, data.actions[own[at]]
+                )
+        # Rounding must not change the total, or the level of the rewards would matter.
+        weights *= divide(occupancy.n_steps, weights.sum(), 1.0)
+        space, states = data.numbered_states()
+        ratio = weights
+        if isinstance(features.basis, Table):
+            states, ratio = np.arange(space.size), theta.reshape(space.size, -1)
+        learned = {"state": space.observations(states), "ratio": ratio * data.n_rows}
+        value = float(weights @ data.rewards)
+        return Estimate(value, diagnostics=unseen_in_table(problem), learned=learned)
+
+    def scores(self, problem: Problem, value: float) -> Scores:
+        """The ratio is FQE's transpose: the same estimate in a table, and near it elsewhere."""
+        return checked_model_scores(problem).centred_on(value)
 
 
 @dataclass(frozen=True)
@@ -41,39 +55,23 @@ class DoubleRL(Estimator):
     """Double reinforcement learning (Kallus and Uehara, 2020), cross-fitted over episodes:
 
     mean V(s_0) + sum_t gamma^t w_t(s, a) (r + gamma V_t+1(s') - Q_t(s, a)), over held-out rows.
-    Q is FQE's. w is the state-action ratio of a table or of local averages, since that of a
-    flexible fit can be huge on rows that it has not seen.
+    Q is FQE's. On features, w is the state's ratio times the action's, if there are propensities.
     """
 
-    n_folds: int = 3
+    n_folds: int = N_FOLDS
 
     def __post_init__(self) -> None:
         if self.n_folds < 2:
             raise ValueError(f"n_folds must be at least 2, not {self.n_folds}")
 
+    def _n_folds(self, problem: Problem) -> int:
+        return max(min(self.n_folds, problem.data.n_episodes), 2)
+
     def estimate(self, problem: Problem) -> Estimate:
-        terms, _ = self.cross_fit(problem)
-        diagnostics = Visits.of(problem).diagnostics
-        return Estimate(float(terms.mean()), diagnostics=diagnostics, learned={"terms": terms})
+        scores = cross_fitted(problem, self._n_folds(problem)).debiased
+        learned = {"terms": scores.value + scores.influence}
+        return Estimate(scores.value, diagnostics=unseen_in_table(problem), learned=learned)
 
-    def cross_fit(self, problem: Problem) -> tuple[Floats, Sensitivity]:
-        """Each episode's term, and how their mean depends on the data."""
-        return problem.shared(self, lambda: self._cross_fit(problem))
-
-    def _cross_fit(self, problem: Problem) -> tuple[Floats, Sensitivity]:
-        n = problem.data.n_episodes
-        if n < self.n_folds:
-            raise NoEstimate(f"undefined: {self.n_folds} folds need as many episodes")
-        fold, terms, found = problem.rng("folds").permutation(n) % self.n_folds, np.empty(n), []
-        for held_out in (fold == k for k in range(self.n_folds)):
-            model = pool(problem, ~held_out)
-            visits = Visits(problem, model)
-            ledger = Ledger(problem, visits)
-            q = backward_induction(problem, model, problem.approximator(), visits, ledger)
-            assert q.sensitivity is not None
-            # The ratio spreads the mass over the training episodes, so each stands for them all.
-            own = problem.start_values(q) + (~held_out).sum() * q.sensitivity.corrections
-            terms[held_out] = own[held_out]
-            found.append(q.sensitivity)
-        widest = max(found, key=lambda one: one.at_stake.sum())
-        return terms, replace(widest, influence=terms, extra_variance=0.0)
+    def scores(self, problem: Problem, value: float) -> Scores:
+        own = cross_fitted(problem, self._n_folds(problem)).debiased
+        return own.checked_against(checked_model_scores(problem))

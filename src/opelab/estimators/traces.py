@@ -2,24 +2,24 @@
 al., 2016): one algorithm, and three ways to cut its traces."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Floats, Ints, compiled, divide
-from opelab.data.cells import Block
-from opelab.data.target import expectation
-from opelab.estimators.base import DirectMethod, NoEstimate, QFunction
+from opelab.data.arrays import Floats, Ints, compiled, norm
+from opelab.estimators.base import DirectMethod
 from opelab.estimators.fqe import FQE
-from opelab.estimators.occupancy import Visits
 from opelab.estimators.problem import Problem
-from opelab.estimators.transitions import Transitions, outcome_weights
-from opelab.function_classes.base import Regression
-from opelab.function_classes.losses import Squares
+from opelab.estimators.representation import representation
+from opelab.estimators.results import QFunction, RowValues
+from opelab.estimators.status import Kind, NoEstimate
+from opelab.estimators.step_blocks import Block, Correction, corrected, step_blocks
+from opelab.estimators.transitions import outcome_weights
 
 MAX_PASSES = 60
-PULLS = (0.5, 2.0, 8.0)  # toward FQE, in a block of several steps: the least that is stable
+PULLS = (0.5, 2.0, 8.0, 32.0, 128.0)  # toward FQE, tried in turn until the equation is stable
 
 
 @dataclass(frozen=True)
@@ -43,26 +43,17 @@ class TraceMethod(DirectMethod):
         """(rows,) c / lambda."""
 
     def fit(self, problem: Problem) -> QFunction:
-        cells, function = problem.cells, problem.approximator()
-        returns = _TraceReturns(problem, self.lam * self.coefficients(problem.data))
-        pooled = problem.q_function(FQE())
-        weights = returns.weights
-        if function.has_limited_capacity and problem.gamma and problem.data.horizon > 1:
-            emphasis, seen = Visits.of(problem).emphasis(), Transitions.of(problem)
-            weights = weights * divide(emphasis, seen.weights, 0.0)[cells.state]
-        function.learn(Squares(weights, pooled.values), cells.state)
-        q = pooled.values.copy()
-        for block in reversed(cells.blocks(function.block_rows(problem.data.n_actions))):
-            here = block.cells
-            correct = function.correction(weights[here], cells.state[here])
-            change, residuals = _fixed_point(block, pooled.values[here], returns, correct)
-            q[here] += change
-            returns.finish(block, q[here])
-        if residuals:
-            _refuse_if_wild(problem, q)
-        curves = {"loss": np.array(residuals)}
-        terms = [*pooled.terms, *function.terms]
-        return QFunction(q, terms=terms, diagnostics=pooled.diagnostics, curves=curves)
+        data, features, pooled = problem.data, representation(problem), problem.q_function(FQE())
+        known = outcome_weights(data, data.censored)
+        traces = _Traces(problem, self.lam * self.coefficients(data) * known, pooled)
+        corrections, residuals = [], []
+        for block in step_blocks(problem, features.basis.rows_per_fit):
+            weights = known[block.rows] * features.weights(block.rows)
+            correction = Correction(problem, features.basis, block, weights)
+            theta, residuals = traces.solve(block, correction)
+            corrections.append((block, theta))
+        q = corrected(problem, features.basis, pooled, corrections)
+        return replace(q, curves={"loss": np.array(residuals)})
 
 
 class Retrace(TraceMethod):
@@ -86,119 +77,76 @@ class QLambda(TraceMethod):
         return np.ones(data.n_rows)
 
 
-class _TraceReturns:
-    """G for one block of steps at a time, carrying each episode's tail from the blocks done."""
+class _Traces:
+    """G less FQE's Q, for one block at a time. The later blocks are done."""
 
-    def __init__(self, problem: Problem, coefficients: Floats) -> None:
-        data = problem.data
-        self._problem = problem
-        self._row_weights = outcome_weights(data, data.censored)
-        self._traces = coefficients * self._row_weights
-        self._tails = np.zeros(data.n_episodes)
-        self.weights = problem.cells.sum_by_action(self._row_weights)
+    def __init__(self, problem: Problem, coefficients: Floats, pooled: QFunction) -> None:
+        data, values = problem.data, problem.row_values(pooled)
+        errors = data.rewards + values.ahead(data, problem.gamma) - values.taken
+        self._problem, self._by_row = problem, np.column_stack([errors, coefficients])
+        self._onward = np.zeros(data.n_rows + 1)  # what each row adds to G at the row before it
 
-    def means(self, block: Block, q: Floats) -> Floats:
-        """(cells, actions) the mean G, given Q in this block."""
-        return divide(self._scan(block, q, keep_tails=False), self.weights[block.cells])
+    def solve(self, block: Block, correction: Correction) -> tuple[Floats, list[float]]:
+        """The block's correction, and the solver's residuals."""
+        unchanged = np.zeros(len(block.rows))
+        theta, residuals = correction.fit(self._errors(block, RowValues(unchanged, unchanged))), []
+        if block.stop - block.first > 1 and theta.any():
+            theta, residuals = _fixed_point(
+                lambda x: correction.fit(self._errors(block, correction.values(x))),
+                theta,
+                size_of=lambda x: norm(correction.values(x).taken),
+            )
+        self._errors(block, correction.values(theta))
+        return theta, residuals
 
-    def finish(self, block: Block, q: Floats) -> None:
-        self._scan(block, q, keep_tails=True)
+    def _errors(self, block: Block, change: RowValues) -> Floats:
+        steps, gamma = self._problem.data.steps, self._problem.gamma
+        return _scan_backward(block.rows, steps, self._by_row, change, gamma, self._onward)
 
-    def _scan(self, block: Block, q: Floats, *, keep_tails: bool) -> Floats:
-        data, cells = self._problem.data, self._problem.cells
-        return _scan_backward(
-            data.longest_first[: data.running[block.first]],
-            data.offsets,
-            (block.first, block.stop, int(block.cells.start)),
-            cells.of_row,
-            data.actions,
-            data.rewards,
-            self._row_weights,
-            self._traces,
-            q,
-            expectation(cells.policy[block.cells], q),
-            self._problem.gamma,
-            self._tails,
-            keep_tails,
-        )
+
+@compiled
+def _scan_backward(
+    rows: Ints, steps: Ints, by_row: Floats, change: RowValues, gamma: float, onward: Floats
+) -> Floats:
+    """The recursion for G, with FQE's Q and V subtracted from each of its terms."""
+    errors = np.empty(len(rows))
+    for i in range(len(rows) - 1, -1, -1):
+        row = rows[i]
+        bellman_error, c = by_row[row]
+        errors[i] = bellman_error + gamma * onward[row + 1]
+        if steps[row] > 0:
+            onward[row] = change.expected[i] + c * (errors[i] - change.taken[i])
+    return errors
 
 
 def _fixed_point(
-    block: Block, prior: Floats, returns: _TraceReturns, correct: Regression
+    update: Callable[[Floats], Floats], first: Floats, size_of: Callable[[Floats], float]
 ) -> tuple[Floats, list[float]]:
-    """The change x to `prior` with x = correct(G(prior + x) - prior), and the solver's residuals.
+    """The x with (1 + pull) x = update(x), where `first` is update(0).
 
     Within a block of several steps x feeds back on itself, and with approximate features the
-    loop can have a gain near 1 or above. There the left side is (1 + pull) x, which keeps the
-    equation well posed; it is affine, so GMRES solves it.
+    loop can have a gain near 1 or above. The pull keeps the equation well posed; it is affine, so
+    GMRES solves it.
     """
-
-    def update(change: Floats, scale: float = 1.0) -> Floats:
-        return correct(scale * (returns.means(block, prior + change.reshape(prior.shape)) - prior))
-
-    first = update(np.zeros(prior.shape))
-    if block.stop - block.first == 1 or np.abs(first).max() <= 1e-9 * np.abs(prior).max():
-        return first, []
     from scipy.sparse.linalg import LinearOperator, gmres
 
-    unit = np.linalg.norm(first)
+    unit = norm(first)
     for pull in PULLS:
 
         def left_side(x: Floats, pull: float = pull) -> Floats:
-            return (1 + pull) * x - (update(unit * x) - first).ravel() / unit
+            return (1 + pull) * x - (update(unit * x) - first) / unit
 
         residuals: list[float] = []
         solution, _ = gmres(
-            LinearOperator((prior.size,) * 2, left_side, dtype=float),
-            first.ravel() / unit,
-            rtol=1e-3,
+            LinearOperator((len(first),) * 2, left_side, dtype=float),
+            first / unit,
+            rtol=1e-2,
             restart=MAX_PASSES,
             maxiter=1,
             callback=residuals.append,
             callback_type="pr_norm",
         )
         # A contraction would enlarge the first pass's change by 1 / pull at most.
-        if residuals[-1] <= 0.1 and np.linalg.norm(solution) <= 2 / pull:
-            return update(unit * solution, 1 / (1 + pull)), residuals
-    raise NoEstimate("diverged: the trace equations have no stable solution")
-
-
-def _refuse_if_wild(problem: Problem, q: Floats) -> None:
-    rewards, duration = problem.data.rewards, problem.duration(problem.data.horizon)
-    reach = np.outer([rewards.min(), rewards.max()], [1, duration])
-    margin = np.ptp(reach) / 4
-    value = problem.start_values(QFunction(q)).mean()
-    if not reach.min() - margin <= value <= reach.max() + margin:
-        raise NoEstimate("diverged: the value is far outside what the logged rewards allow")
-
-
-@compiled
-def _scan_backward(
-    episodes: Ints,
-    offsets: Ints,
-    block: tuple[int, int, int],
-    cell_of_row: Ints,
-    actions: Ints,
-    rewards: Floats,
-    weights: Floats,
-    traces: Floats,
-    q: Floats,
-    values: Floats,
-    gamma: float,
-    tails: Floats,
-    keep_tails: bool,
-) -> Floats:
-    first_step, stop_step, first_cell = block
-    sums = np.zeros(q.shape)
-    for episode in episodes:
-        start, tail = offsets[episode], tails[episode]
-        for row in range(
-            min(start + stop_step, offsets[episode + 1]) - 1, start + first_step - 1, -1
-        ):
-            cell, action = cell_of_row[row] - first_cell, actions[row]
-            target = rewards[row] + gamma * tail
-            sums[cell, action] += weights[row] * target
-            tail = values[cell] + traces[row] * (target - q[cell, action])
-        if keep_tails:
-            tails[episode] = tail
-    return sums
+        if residuals[-1] <= 0.1 and size_of(unit * solution) <= size_of(first) / pull:
+            return unit * solution, residuals
+    raise NoEstimate(Kind.DIVERGED.because("the trace equations have no stable solution"))

@@ -3,93 +3,95 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from opelab.data import StateSpace, Trajectories
-from opelab.data.arrays import Bools, Floats, Ints, divide, sum_by
-from opelab.data.trajectories import UNKNOWN
-from opelab.estimators.problem import Problem
+from opelab.data import Trajectories
+from opelab.data.arrays import Array, Bools, Floats, Ints, divide, sum_by
+from opelab.data.states import UNKNOWN
+from opelab.estimators.problem import Problem, shared
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Transitions:
-    """What followed each (state, action). Dense arrays are (states, actions)."""
+    """Each starts at a point, takes an action, and ends or leads to another point.
 
-    space: StateSpace
-    counts: Floats  # rows, which all give a reward
-    rewards: Floats  # their mean
-    weights: Floats  # rows whose outcome is known
-    successors: sparse.csr_array  # (states * actions, states); what a row lacks of 1 terminates
-    policy: Floats  # the target's probabilities
-    # For the log itself: each row's pair, next state (or UNKNOWN) and outcome weight.
-    rows: tuple[Ints, Ints, Floats] | None = None
+    The log's points are its rows, and then the state that each episode ends in.
+    """
 
-    @staticmethod
-    def of(problem: Problem) -> "Transitions":
-        return problem.shared("transitions", lambda: pool(problem))
+    points: Ints
+    actions: Ints
+    following: Ints  # a point, or UNKNOWN
+    weights: Floats  # how much each tells of what comes next
+    continuation: Floats | None  # the chance of reaching `following`, if it is not 1
+    row_probs: Array  # the target at the points that are rows
+    later_probs: Array  # and at those after them
+
+    def target_at(self, points: Ints) -> Array:
+        n_rows = len(self.row_probs)
+        probs = self.row_probs[np.minimum(points, n_rows - 1)]
+        if (later := points >= n_rows).any():
+            probs[later] = self.later_probs[points[later] - n_rows]
+        return probs
 
 
-def outcome_weights(data: Trajectories, blind: Bools) -> Floats:
-    """(rows,) how much each row tells of what comes next, if `blind` (episodes,) ends tell nothing.
+def outcome_weights(data: Trajectories, cut: Bools) -> Floats:
+    """(rows,) how much each row tells of what comes next, if `cut` (episodes,) ends tell nothing.
 
     To drop cut rows alone would make termination look too likely. So at each step the
     terminated rows are thinned as much as the others were.
     """
     last_steps = data.lengths - 1
     survivors = data.running[:-1] - sum_by(last_steps, data.terminated, data.longest)
-    kept = 1 - divide(sum_by(last_steps, blind, data.longest), survivors)
+    kept = 1 - divide(sum_by(last_steps, cut, data.longest), survivors)
     weights = np.ones(data.n_rows)
-    weights[data.last_rows] = np.where(data.terminated, kept[last_steps], ~blind)
+    weights[data.last_rows] = np.where(data.terminated, kept[last_steps], ~cut)
     return weights
 
 
-def pool(problem: Problem, episodes: Bools | None = None) -> Transitions:
-    """Of all the episodes, or of some."""
+def states_of_points(data: Trajectories) -> Ints:
+    """An end that was not logged stands as state 0, and nothing leads to it."""
+    finals = np.zeros(data.n_episodes) if data.final_states is None else data.final_states.clip(0)
+    return np.concatenate([data.numbered_states()[1], finals], dtype=np.int64, casting="unsafe")
+
+
+@shared
+def transitions(problem: Problem) -> Transitions:
+    data, points = problem.data, np.arange(problem.data.n_rows + 1)
+    is_usable, final_probs = _final_states(problem)
+    following = points[1:].copy()
+    following[data.last_rows] = np.where(
+        is_usable, data.n_rows + np.arange(len(is_usable)), UNKNOWN
+    )
+    weights = outcome_weights(data, ~is_usable & ~data.terminated)
+    endings = data.last_rows[data.terminated]
+    if np.array_equal(data.terminated, data.lengths == data.horizon):
+        weights[endings] = 0  # these flags only mark the time limit
+    space, states = data.numbered_states()
+    if space.features is None and not weights[endings].all():
+        # A pair that always terminated is known, however it was thinned.
+        pairs, n_pairs = states * data.n_actions + data.actions, space.size * data.n_actions
+        always = sum_by(pairs[endings], None, n_pairs) == sum_by(pairs, None, n_pairs)
+        weights[(always & (sum_by(pairs, weights, n_pairs) == 0))[pairs]] = 1
+    return Transitions(
+        points[:-1], data.actions, following, weights, None, data.target_probs, final_probs
+    )
+
+
+def _final_states(problem: Problem) -> tuple[Bools, Array]:
+    """Whether each episode's final state can be valued, and the target there."""
     data = problem.data
     space, states = data.numbered_states()
-    shape = (space.size, data.n_actions)
-    n_pairs = shape[0] * shape[1]
-    policy, policy_is_known = _policy_by_state(problem)
-
-    finals = np.full(data.n_episodes, UNKNOWN) if data.final_states is None else data.final_states
-    finals = np.where(data.terminated | ~policy_is_known[finals], UNKNOWN, finals)
-    next_states = np.roll(states, -1)
-    next_states[data.last_rows] = finals
-
-    pairs = states * data.n_actions + data.actions
-    used = np.ones(data.n_rows, dtype=bool) if episodes is None else episodes.repeat(data.lengths)
-    counts = sum_by(pairs, used, n_pairs)
-    row_weights = outcome_weights(data, (finals == UNKNOWN) & ~data.terminated)
-    if np.array_equal(data.terminated, data.lengths == data.horizon) and data.terminated.any():
-        row_weights[data.last_rows[data.terminated]] = 0  # these flags only mark the time limit
-    weights = sum_by(pairs, used * row_weights, n_pairs)
-    if space.features is None:  # a pair that always terminated is known, however it was thinned
-        endings = sum_by(pairs[data.last_rows], used[data.last_rows] & data.terminated, n_pairs)
-        weights = np.where((weights == 0) & (endings == counts), counts, weights)
-    moved = used & (next_states != UNKNOWN)
-    moves = sparse.csr_array(
-        (np.ones(moved.sum()), (pairs[moved], next_states[moved])), shape=(n_pairs, space.size)
-    )
-    moves.data /= np.repeat(weights, np.diff(moves.indptr))
-    return Transitions(
-        space=space,
-        counts=counts.reshape(shape),
-        rewards=divide(sum_by(pairs, used * data.rewards, n_pairs), counts).reshape(shape),
-        weights=weights.reshape(shape),
-        successors=moves,
-        policy=policy,
-        rows=(pairs, next_states, row_weights),
-    )
-
-
-def _policy_by_state(problem: Problem) -> tuple[Floats, Bools]:
-    """The target in each state, and whether a state can be valued with it."""
-    data, cells = problem.data, problem.cells
-    space, _ = data.numbered_states()
-    sums = sum_by(cells.state, cells.policy * cells.counts[:, None], space.size)
-    totals = sums.sum(axis=1, keepdims=True)
-    policy, logged = divide(sums, totals, 1 / data.n_actions), totals[:, 0] > 0
-    if data.target_policy is not None and not logged.all():
-        policy[~logged] = data.target_policy(space.observations(np.flatnonzero(~logged)))
-    # Nothing tells the actions apart in a discrete state that has no row, so any policy does.
-    return policy, logged | (data.target_policy is not None or space.features is None)
+    probs = np.broadcast_to(1 / data.n_actions, (data.n_episodes, data.n_actions))
+    if data.final_states is None or not problem.is_sequential:
+        return np.zeros(data.n_episodes, dtype=bool), probs
+    is_usable = (data.final_states != UNKNOWN) & ~data.terminated
+    if problem.function_class.is_table_for(data):
+        return is_usable, probs  # nothing tells the actions apart in a state that has no row
+    row_of_state = np.full(space.size, UNKNOWN)
+    row_of_state[states] = np.arange(data.n_rows)
+    rows = row_of_state[data.final_states]
+    probs, is_new = data.target_probs[rows], is_usable & (rows == UNKNOWN)
+    if data.target_policy is None:
+        return is_usable & ~is_new, probs
+    if is_new.any():
+        probs[is_new] = data.target_policy(space.observations(data.final_states[is_new]))
+    return is_usable, probs

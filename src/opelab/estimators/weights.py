@@ -45,16 +45,16 @@ class StepWeights:
     def __init__(self, data: Trajectories, rows: RowWeights, samples: Samples) -> None:
         self.data, self.rows, self.samples = data, rows, samples
         last = rows.scaled[data.last_rows]
-        self._finishing = last * ~data.censored
-        going_on = samples.step_sums(rows.scaled, skip_last=True)
-        finishing = samples.end_sums(self._finishing)
+        self.finishing = last * ~data.censored
+        self.going_on = going_on = samples.step_sums(rows.scaled, skip_last=True)
+        finishing = samples.end_sums(self.finishing)
         cut = samples.end_sums(last * data.censored)
         self.running = going_on + finishing + cut
 
         # The share by which the weights that go on grow after each step.
         self.inherited = divide(cut, going_on)
         # From a step where weight is cut and nobody can inherit it, the future is unknown.
-        self.orphaned = np.logical_or.accumulate((cut > 0) & (going_on == 0))
+        self._is_unfollowed = np.logical_or.accumulate((cut > 0) & (going_on == 0))
 
         growth = np.log1p(self.inherited)
         self._log_unit = rows.log_scale[:, None] + growth.cumsum(axis=0) - growth
@@ -78,12 +78,12 @@ class StepWeights:
 
     def mean_at_end(self, values: Floats, *, normalise: bool) -> Floats:
         """(samples,) the mean of `values` (episodes,) under the episodes' final weights."""
-        sums = self.samples.end_sums(self._finishing * values)
+        sums = self.samples.end_sums(self.finishing * values)
         return (self._final_factors(normalise) * sums).sum(axis=0)
 
-    def final_shares(self) -> Floats:
+    def final_shares(self, *, normalise: bool = True) -> Floats:
         """(episodes,) the final weights in the first sample, summing to 1 unless all are zero."""
-        return self._finishing * self._final_factors(True)[self.data.lengths - 1, 0]
+        return self.finishing * self._final_factors(normalise)[self.data.lengths - 1, 0]
 
     def effective_sample_size(self) -> float:
         """(sum w) ** 2 / sum w ** 2 of the final weights."""
@@ -95,11 +95,17 @@ class StepWeights:
         """(steps,) the same at each step, in the first sample."""
         scaled, log_unit = self.rows.scaled, 2 * self._log_unit[:, 0]
         log_squares = log_unit + log(self.samples.step_sums(scaled, scaled)[:, 0])
-        finished = log_unit + log(self.samples.end_sums(self._finishing**2)[:, 0])
+        finished = log_unit + log(self.samples.end_sums(self.finishing**2)[:, 0])
         log_squares[1:] = np.logaddexp(log_squares[1:], np.logaddexp.accumulate(finished)[:-1])
         with np.errstate(invalid="ignore", over="ignore"):
             sizes = np.exp(2 * self.log_total[:, 0] - log_squares)
-        return np.where(self.blind[:, 0], 0.0, sizes.clip(1, self.data.n_episodes))
+        return np.where(self.exhausted[:, 0], 0.0, sizes.clip(1, self.data.n_episodes))
+
+    @property
+    def means(self) -> Floats:
+        """(steps,) the mean weight in the first sample: 1 in expectation."""
+        with np.errstate(over="ignore"):
+            return np.exp(self.log_total[:, 0]) / self.data.n_episodes
 
     def _final_factors(self, normalise: bool) -> Floats:
         divisor = self._log_final if normalise else np.log(self.samples.n_episodes)
@@ -107,16 +113,16 @@ class StepWeights:
             return np.where(self._has_finishers, np.exp(self._log_unit - divisor), 0.0)
 
     @property
-    def blind(self) -> Bools:
+    def exhausted(self) -> Bools:
         """(steps, samples) where the weights no longer say anything about the target."""
-        return self.orphaned | np.isneginf(self.log_total)
+        return self._is_unfollowed | np.isneginf(self.log_total)
 
     def failure(self, *, first_step_only: bool = False) -> str | None:
         """Where and why the weights give out in the first sample, if they do."""
-        if not (np.isneginf(self.log_total[0, 0]) if first_step_only else self.blind[-1, 0]):
+        if not (np.isneginf(self.log_total[0, 0]) if first_step_only else self.exhausted[-1, 0]):
             return None
-        step = int(self.blind[:, 0].argmax())
-        if self.orphaned[step, 0]:
+        step = int(self.exhausted[:, 0].argmax())
+        if self._is_unfollowed[step, 0]:
             return f"no episode with any weight runs past step {step}, short of the horizon"
         return f"all importance weights are zero from step {step}"
 

@@ -1,42 +1,66 @@
 """Two published ways to choose among estimators, as baselines for `auto`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opelab.data.arrays import Floats, norm
 from opelab.estimators import FQE, DoublyRobust, Estimate, Estimator, NoEstimate, Problem
 from opelab.estimators.doubly_robust import Residuals, hybrid_status
 from opelab.estimators.importance import ImportanceSampling
 from opelab.estimators.magic import lepski_step
-from opelab.evaluation.uncertainty import Uncertainty
+from opelab.estimators.problem import shared
+from opelab.estimators.status import Kind
+from opelab.inference import Scores
 
-MEMBERS = (
-    FQE(),
-    DoublyRobust(normalise=True),
-    *(ImportanceSampling(step, normalise) for step in (False, True) for normalise in (False, True)),
-)
+SAMPLERS = [ImportanceSampling(step, norm) for step in (False, True) for norm in (False, True)]
+WDR = DoublyRobust(normalise=True)
 
 
 @dataclass(frozen=True)
 class OPERA(Estimator):
     """The weights, summing to 1, with the least bootstrapped error (Nie et al., 2024).
 
-    Each member's error is measured from its own estimate, so a steady bias goes unnoticed.
+    Each member's error is measured from its own estimate, so a steady bias goes unnoticed. The
+    bootstrap is taken to first order, as the covariance of the members' influences.
     """
 
     def estimate(self, problem: Problem) -> Estimate:
-        uncertainty = Uncertainty(problem)
-        found = {member: uncertainty.estimate(member).value for member in MEMBERS}
-        members = {member: value for member, value in found.items() if value is not None}
-        if not members:
-            raise NoEstimate("undefined: none of its members has a number")
-        errors = np.array([uncertainty.spread(m).resampled - value for m, value in members.items()])
-        sizes = np.sqrt((errors**2).mean(axis=1)) + 1e-12 * np.abs(errors).max() + 1e-150
-        scaled = errors / sizes[:, None]
-        correlation = scaled @ scaled.T / errors.shape[1] + 1e-6 * np.eye(len(members))
-        weights = np.linalg.solve(correlation, sizes.min() / sizes) / sizes
-        weights /= weights.sum()
-        return Estimate(float(weights @ list(members.values())), learned={"blend": weights})
+        values, _, weights = _opera_blend(problem)
+        return Estimate(float(weights @ values), learned={"blend": weights})
+
+    def scores(self, problem: Problem, value: float) -> Scores:
+        _, influences, weights = _opera_blend(problem)
+        first = next(x for x in (FQE(), SAMPLERS[-1]) if problem.evaluate(x).value is not None)
+        reference = problem.scores(first)
+        own = replace(reference, value=value, influence=weights @ influences, weights=None)
+        return own.checked_against(reference)
+
+
+@shared
+def _opera_blend(problem: Problem) -> tuple[Floats, Floats, Floats]:
+    """The members' values, influences and weights."""
+    members = [x for x in (FQE(), WDR, *SAMPLERS) if problem.evaluate(x).value is not None]
+    influences = np.array(
+        [
+            x.influence(problem)
+            if isinstance(x, ImportanceSampling)
+            else problem.scores(x).influence
+            for x in members
+        ]
+    ).reshape(len(members), problem.data.n_episodes)
+    if not (usable := np.isfinite(influences).all(axis=1)).any():
+        raise NoEstimate(Kind.UNDEFINED.because("none of its members has a number and an error"))
+    values, influences = (
+        np.array([problem.evaluate(x).value for x in members])[usable],
+        influences[usable],
+    )
+    sizes = np.array([norm(one) for one in influences])
+    sizes += 1e-12 * (sizes.max() or 1)
+    scaled = influences / sizes[:, None]
+    weights = np.linalg.solve(scaled @ scaled.T + 1e-6 * np.eye(len(sizes)), sizes.min() / sizes)
+    weights *= sizes.min() / sizes
+    return values, influences, weights / weights.sum()
 
 
 @dataclass(frozen=True)
@@ -50,3 +74,6 @@ class SLOPE(Estimator):
         return Estimate(
             float(value), hybrid_status(problem), learned={"switch_step": np.array(step)}
         )
+
+    def scores(self, problem: Problem, value: float) -> Scores:
+        return problem.scores(WDR).centred_on(value)

@@ -1,83 +1,78 @@
-"""Estimators by name, and the default choice of them."""
+"""Estimators by name. The configs in conf/estimator are the catalogue, here as in a sweep."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
+import yaml
 
-from opelab import estimators as e
-from opelab.data import DataError, Trajectories
-from opelab.data.arrays import Floats
-from opelab.evaluation.auto import Auto
-from opelab.evaluation.baselines import OPERA, SLOPE
-from opelab.evaluation.costs import ON_FQE, obstacle
-
-SAMPLING: dict[str, e.Estimator] = {
-    "naive": e.Naive(),
-    "is": e.ImportanceSampling(),
-    "step_is": e.ImportanceSampling(stepwise=True),
-    "wis": e.ImportanceSampling(normalise=True),
-    "step_wis": e.ImportanceSampling(stepwise=True, normalise=True),
-}
-DIRECT: dict[str, e.DirectMethod] = {
-    "fqe": e.FQE(),
-    "mdp": e.MDP(),
-    "reg": e.Reg(),
-    "mrdr": e.MRDR(),
-    "retrace": e.Retrace(),
-    "q_lambda": e.QLambda(),
-    "tree": e.TreeBackup(),
-}
-REFITTED = ("sa_ratio", "drl", "ih", *list(DIRECT)[1:])
+from opelab.configs import BUILT_IN, imported
+from opelab.data import DataError
+from opelab.estimators import FQE, DirectMethod, Estimator
+from opelab.function_classes import BestHeldOut, FunctionClass
 
 
-@dataclass(frozen=True, eq=False)
-class GivenQ(e.DirectMethod):
-    values: Floats  # (rows, actions)
+def estimator_named(name: str, given: DirectMethod | None = None) -> Estimator:
+    """A config, or a hybrid on a direct method, as in wdr_reg. A hybrid alone rests on the `given`
+    Q, or else on FQE's."""
+    configs = _configs("estimator")
+    if name == "direct" and given:
+        return given
+    if name not in configs and (own := _own_estimator(name)):
+        configs = {**configs, name: own}
+    if name == "auto":
+        return _build(configs[name], given=given)
+    if name in configs:
+        return _build(configs[name], **({"q": given or FQE()} if "q" in configs[name] else {}))
+    hybrid, _, direct = name.partition("_")
+    is_known = direct in configs or _own_estimator(direct)
+    if "q" in configs.get(hybrid, ()) and is_known and _is_direct(direct):
+        return _build(configs[hybrid], q=estimator_named(direct))
+    raise DataError(
+        f"there is no estimator '{name}'; choose from {', '.join(configs)}, or one like wdr_reg"
+    )
 
-    @classmethod
-    def of(cls, q: ArrayLike, data: Trajectories) -> "GivenQ":
-        values = np.asarray(q, dtype=np.float64)
-        if values.ndim == 3 and len(values) == data.n_episodes and values.shape[1] >= data.longest:
-            full = len(values) * values.shape[1] == data.n_rows
-            real = None if full else np.arange(values.shape[1]) < data.lengths[:, None]
-            values = values.reshape(data.n_rows, -1) if real is None else values[real]
-        if values.shape != (data.n_rows, data.n_actions):
-            shape = (data.n_episodes, data.longest, data.n_actions)
-            raise DataError(f"q has shape {np.shape(q)}; give {shape}, or a row for each step")
-        return cls(values)
 
-    def fit(self, problem: e.Problem) -> e.QFunction:
-        return e.QFunction(self.values, by_row=True)
+def name_of(estimator: Estimator) -> str:
+    hybrids = [name for name, config in _configs("estimator").items() if "q" in config]
+    names = [name for name in _configs("estimator") if name not in hybrids]
+    names += [f"{hybrid}_{name}" for hybrid in hybrids for name in names if _is_direct(name)]
+    known = (name for name in names if estimator_named(name) == estimator)
+    return next(known, type(estimator).__name__.lower())
 
 
-def catalogue(given: GivenQ | None) -> dict[str, e.Estimator]:
-    """A hybrid with no suffix rests on the given Q, or else on FQE's."""
-    named: dict[str, e.Estimator] = {"auto": Auto(given), **SAMPLING, "ih": e.IH(), **DIRECT}
-    named |= {
-        "sa_ratio": e.StateActionRatio(),
-        "drl": e.DoubleRL(),
-        "opera": OPERA(),
-        "slope": SLOPE(),
+def _is_direct(name: str) -> bool:
+    return isinstance(estimator_named(name), DirectMethod)
+
+
+def function_class_named(name: str) -> FunctionClass:
+    configs = _configs("function_class")
+    if name not in configs:
+        raise DataError(f"the function class must be one of {', '.join(configs)}")
+    return _build(configs[name]) if configs[name] else BestHeldOut()
+
+
+@cache
+def _configs(group: str) -> dict[str, Mapping[str, Any]]:
+    return {path.stem: _read(path) for path in sorted((BUILT_IN / group).glob("*.yaml"))}
+
+
+def _own_estimator(name: str) -> Mapping[str, Any] | None:
+    path = Path("conf", "estimator", f"{name}.yaml")
+    return _read(path) if name.isidentifier() and path.is_file() else None
+
+
+def _read(path: Path) -> Mapping[str, Any]:
+    return yaml.safe_load(path.read_text(encoding="utf-8"))
+
+
+def _build(config: Mapping[str, Any], **given: Any) -> Any:
+    """A setting that a sweep would take from its root config keeps the class's default."""
+    settings = {
+        key: value
+        for key, value in config.items()
+        if key not in ("_target_", "defaults") and not str(value).startswith("${")
     }
-    named |= {"direct": given} if given else {}
-    for suffix, q in {"": given or e.FQE(), **{f"_{n}": q for n, q in DIRECT.items()}}.items():
-        named[f"sdr{suffix}"] = named[f"dr{suffix}"] = e.DoublyRobust(q)
-        named[f"wdr{suffix}"], named[f"magic{suffix}"] = e.DoublyRobust(q, True), e.MAGIC(q)
-    return named
-
-
-def defaults(
-    problem: e.Problem, *, has_q: bool, intervals: bool
-) -> tuple[list[str], dict[str, str]]:
-    """The names to run, and the reason for each that is left out."""
-    names = [
-        "auto",
-        *SAMPLING,
-        *(("direct", "dr", "wdr", "magic") if has_q else ()),
-        *ON_FQE,
-        *REFITTED,
-    ]
-    reasons = {name: obstacle(problem, name, intervals) for name in (*ON_FQE, *REFITTED)}
-    left_out = {name: reason for name, reason in reasons.items() if reason}
-    return [name for name in names if name not in left_out], left_out
+    module, _, attribute = config["_target_"].rpartition(".")
+    return imported(module, attribute)(**settings | given)

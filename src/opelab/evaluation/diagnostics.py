@@ -1,20 +1,46 @@
 """Reasons to trust the estimates or not, as figures and in plain words."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from opelab.estimators import Estimate, Problem
-from opelab.evaluation.auto import UNTRUSTED
-from opelab.evaluation.bounds import guaranteed_lower_bound, mean_weights
+from opelab.estimators import Estimate, NoEstimate, Problem
+from opelab.estimators.model_scores import unseen_in_table
+from opelab.estimators.representation import representation
+from opelab.estimators.status import Kind
+from opelab.estimators.support import unsupported, unsupported_share
+from opelab.evaluation.guarantee import guaranteed_lower_bound
+from opelab.evaluation.markov import target_knows_more
+from opelab.evaluation.rungs import modelled
+from opelab.policies.behavior import is_deterministic
 
 MAX_STEPS_LISTED = 1000
 FEW_EFFECTIVE = 30
 
 
-def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+def support_figures(problem: Problem) -> dict[str, float]:
+    """Shares of the target's steps: those that the behaviour policy never takes, and those that a
+    model has no row for. Only a table can lack one by chance."""
     data = problem.data
+    if data.space is not None:
+        with suppress(NoEstimate):
+            found = unsupported(modelled(problem))
+            on_features = {"unseen_mass": found.share, "unseen_steps": found.steps}
+            return (unseen_in_table(modelled(problem)) or on_features) | {
+                "unsupported_mass": found.share
+            }
+    if data.behavior_probs is None:
+        return {}
+    return {"unsupported_mass": unsupported_share(data, np.full(data.n_rows, 1 / data.n_rows))[0]}
+
+
+def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    """A model is examined only if an estimator has fitted one."""
+    data = problem.data
+    has_model = problem.has_done(representation) or "auto" in estimates
+    has_model &= data.space is not None
     figures: dict[str, Any] = {
         "gamma": problem.gamma,
         "horizon": data.horizon,
@@ -23,7 +49,8 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
         "n_actions": data.n_actions,
         "n_states": data.space and data.space.size,
         "n_censored": int(data.censored.sum()),
-        "function_class": data.space and type(problem.function_class).__name__.lower(),
+        "function_class": representation(modelled(problem)).basis.name if has_model else None,
+        "level": problem.level,
         "propensities": "estimated" if data.behavior_is_estimated else "logged",
     }
     if data.behavior_probs is not None:
@@ -32,13 +59,17 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
         figures |= {
             "ess": weights.effective_sample_size(),
             "max_weight_share": float(weights.final_shares().max()),
-            "mean_weight": float(mean_weights(weights)[-1]),
+            "mean_weight": float(weights.means[-1]),
             "steps": steps.tolist(),
             "ess_by_step": weights.effective_sizes[steps].tolist(),
-            "mean_weight_by_step": mean_weights(weights)[steps].tolist(),
+            "mean_weight_by_step": weights.means[steps].tolist(),
         }
     found = {name: x for estimate in estimates.values() for name, x in estimate.diagnostics.items()}
-    figures |= {name: found.get(name) for name in ("unseen_mass", "unseen_steps")}
+    if has_model and any(x.lower is not None for x in estimates.values()):
+        found = support_figures(problem)
+    figures |= {
+        name: found.get(name) for name in ("unseen_mass", "unseen_steps", "unsupported_mass")
+    }
     values = [x.value for name, x in estimates.items() if name != "naive" and x.value is not None]
     figures["disagreement"] = max(values) - min(values) if values else None
     figures["guaranteed_lower"] = guaranteed_lower_bound(problem)
@@ -58,8 +89,10 @@ def describe(figures: Mapping[str, Any]) -> list[str]:
             f"The heaviest episode has {figures['max_weight_share']:.1%} of the weight. The mean "
             f"weight is {figures['mean_weight']:.3g}, and should be near 1.",
         ]
-    if figures["unseen_mass"] == 0:
+    if figures["unseen_mass"] == 0 and figures["function_class"] == "tabular":
         lines.append("Every action that the target takes was logged in its state.")
+    elif figures["unseen_mass"] == 0:
+        lines.append("Nothing shows that the target takes an action where the log never does.")
     elif figures["unseen_mass"] is not None:
         lines.append(
             f"{figures['unseen_mass']:.1%} of the target's steps take an action never logged there."
@@ -96,9 +129,14 @@ def warn(
     if (figures["unseen_steps"] or 0) > 0.05:
         warnings.append(
             f"The target takes {figures['unseen_steps']:.2g} actions an episode that were never "
-            "logged in their state. Direct methods guess that these are as good as the logged ones."
+            "logged in their state. What direct methods say of these is an extrapolation."
         )
-    if figures["unseen_mass"] is not None and problem.cells.target_knows_more:
+    if is_deterministic(problem.data):
+        warnings.append(
+            "The log was made by a deterministic rule. It says nothing of what other actions would "
+            "have done, so wherever the target departs from that rule a value is an extrapolation."
+        )
+    if figures["function_class"] and target_knows_more(problem):
         warnings.append(
             "The target differs between rows with one state and step, so it acts on something "
             "that the state lacks. Direct methods cannot see that: add it to the state."
@@ -110,7 +148,7 @@ def warn(
         )
     if problem.reward_range is not None and figures["guaranteed_lower"] is None:
         warnings.append("There is no guaranteed lower bound, since that needs logged propensities.")
-    if "auto" in estimates and estimates["auto"].status == UNTRUSTED:
+    if "auto" in estimates and estimates["auto"].status.kind is Kind.UNTRUSTED:
         warnings.append("This log cannot pin the value down. Read the interval, not the number.")
     return warnings + _conflicts(estimates)
 

@@ -1,25 +1,30 @@
 """`compare`: several candidate policies on one log."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from opelab.data import DataError, Trajectories
-from opelab.estimators import Estimator, Naive
-from opelab.evaluation.evaluating import evaluate
+from opelab.estimators import Naive, Problem
+from opelab.estimators.representation import representation
+from opelab.evaluation.evaluating import require_trajectories, run
+from opelab.evaluation.question import check_question, make_problem
 from opelab.evaluation.result import Evaluation, plain
-from opelab.evaluation.uncertainty import Uncertainty
-from opelab.inference import Spread
-from opelab.policies.behavior import with_estimated_behavior
+from opelab.inference import interval
+from opelab.inference.ladder import Rung, climb, differences
+from opelab.policies.targets import with_same_actions, with_target
 
 BEHAVIOR = "behavior"
+RUN_OPTIONS = ("estimators", "intervals", "q", "track")
 
 
 class Difference(NamedTuple):
     value: float
-    lower: float
-    upper: float
+    lower: float | None
+    upper: float | None
 
 
 @dataclass(frozen=True)
@@ -42,40 +47,91 @@ class Ranking:
 def compare(
     data: Trajectories, targets: Mapping[str, Any], gamma: float = 1.0, **options: Any
 ) -> Ranking:
-    """Rank candidates by their recommended estimates, with paired 95% intervals for each gap.
+    """Rank candidates by their recommended estimates, with a paired interval for each gap.
 
     A target is anything that `read_logs` takes as one, or the same log read with other target
-    columns. `options` go to `evaluate`.
+    columns. `options` are those of `evaluate`.
     """
+    require_trajectories(data)
     if not targets or BEHAVIOR in targets:
         raise DataError(f"give at least one candidate, and none named '{BEHAVIOR}'")
-    if data.behavior_probs is None:
-        data = with_estimated_behavior(data, options.get("seed", 0))
-    evaluations = {
-        name: evaluate(target, gamma, **options)
-        if isinstance(target, Trajectories)
-        else evaluate(data, gamma, target=target, **options)
-        for name, target in targets.items()
-    }
-    found = {
-        name: measured
-        for name, result in evaluations.items()
-        if result.recommended
-        and (measured := _measure(result, result.estimators[result.recommended]))
-    }
-    order = sorted(found, key=lambda name: -found[name][0])
-    if behavior := _measure(next(iter(evaluations.values())), Naive()):
-        found[BEHAVIOR] = behavior
-    differences = {}
-    for a, b in combinations([*order, *([BEHAVIOR] if behavior else [])], 2):
-        gap, (below, above) = found[a][0] - found[b][0], found[a][1].minus(found[b][1]).margins()
-        differences[a, b] = Difference(gap, gap - below, gap + above)
-    return Ranking(
-        [*order, *(name for name in targets if name not in order)], evaluations, differences
+    running = {key: options.pop(key) for key in RUN_OPTIONS if key in options}
+    logs = with_same_actions([_candidate(data, name, target) for name, target in targets.items()])
+    problems = _sharing_work(logs, gamma, options)
+    evaluations = {name: run(x, **running) for name, x in zip(targets, problems, strict=True)}
+
+    values = {name: x[x.recommended].value for name, x in evaluations.items() if x.recommended}
+    order = sorted(values, key=lambda name: -(values[name] or 0))
+    if (logged := problems[0].evaluate(Naive()).value) is not None:
+        values[BEHAVIOR] = logged
+    pairs = list(combinations([*order, *([BEHAVIOR] if BEHAVIOR in values else [])], 2))
+    if running.get("intervals", True) or all(x.recommended == "auto" for x in evaluations.values()):
+        ladders = {name: evaluations[name].ladder() for name in order}
+        if BEHAVIOR in values:
+            ladders[BEHAVIOR] = [Rung(BEHAVIOR, problems[0].scores(Naive()), np.inf)]
+        gaps = {(a, b): _difference(problems[0], ladders[a], ladders[b]) for a, b in pairs}
+    else:
+        gaps = {
+            (a, b): Difference((values[a] or 0) - (values[b] or 0), None, None) for a, b in pairs
+        }
+    return Ranking([*order, *(name for name in targets if name not in order)], evaluations, gaps)
+
+
+def _candidate(data: Trajectories, name: str, target: Any) -> Trajectories:
+    if not isinstance(target, Trajectories):
+        return with_target(data, target)
+    if not _is_same_log(data, target):
+        raise DataError(
+            f"the candidate '{name}' is another log, whose episodes cannot be paired with these; "
+            "read the same file with other target columns, or evaluate each log alone"
+        )
+    return target
+
+
+def _is_same_log(one: Trajectories, other: Trajectories) -> bool:
+    """The targets may name different actions beyond those logged."""
+    fields = ("offsets", "rewards", "terminated", "horizon", "states", "behavior_probs")
+    places = np.array([one.labels.index(x) if x in one.labels else -1 for x in other.labels])
+    return np.array_equal(one.actions, places[other.actions]) and all(
+        np.array_equal(getattr(one, name), getattr(other, name)) for name in fields
     )
 
 
-def _measure(result: Evaluation, estimator: Estimator) -> tuple[float, Spread] | None:
-    uncertainty = Uncertainty(result.problem)
-    value = uncertainty.estimate(estimator).value
-    return None if value is None else (value, uncertainty.spread(estimator))
+def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any]) -> list[Problem]:
+    """History, propensities and features are worked out once, for the candidates' mean policy."""
+    for log in logs:
+        check_question(log, None)
+    has_features = logs[0].space is not None and logs[0].space.features is not None
+    mean = logs[0]
+    if len(logs) > 1 and has_features:
+        policies = [log.target_policy for log in logs if log.target_policy]
+        mean = replace(
+            mean,
+            target_probs=sum((log.target_probs for log in logs[1:]), mean.target_probs) / len(logs),
+            target_policy=(lambda seen: np.mean([policy(seen) for policy in policies], axis=0))
+            if len(policies) == len(logs)
+            else None,
+        )
+    common = make_problem(mean, gamma, **options)
+    data, added_notes = common.data, common.data.notes[len(mean.notes) :]
+    is_learned = has_features and not common.function_class.is_table_for(data)
+    return [
+        common.variant(
+            data=replace(
+                data,
+                target_probs=log.target_probs,
+                target_policy=log.target_policy if data.space is mean.space else None,
+                notes=log.notes + added_notes,
+            ),
+            features=representation(common) if is_learned else None,
+        )
+        for log in logs
+    ]
+
+
+def _difference(problem: Problem, one: list[Rung], other: list[Rung]) -> Difference:
+    """The differences have a ladder of their own. Two policies that act alike have errors that
+    cancel in the weighted estimates, which may then be the most precise."""
+    scores, (least, most) = climb(differences(one, other)).scores, problem.bounds.limits
+    limits = least - most, most - least
+    return Difference(scores.value, *interval(scores, problem.level, problem.bounds, limits))

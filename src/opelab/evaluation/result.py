@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from opelab.estimators import Estimate, Estimator, Problem
+from opelab.estimators import Estimate, Estimator, Naive, Problem
 from opelab.evaluation import diagnostics
-from opelab.evaluation.choice import recommend
+from opelab.inference.ladder import Rung
+
+# With no intervals to tell them apart, the first of these that ran is recommended.
+USUALLY_BEST = ("drl", "fqe", "mdp", "magic", "wdr", "step_wis", "wis")
 
 
 class Evaluation(Mapping[str, Estimate]):
@@ -37,7 +40,23 @@ class Evaluation(Mapping[str, Estimate]):
 
     @cached_property
     def _recommendation(self) -> tuple[str | None, str]:
-        return recommend(self.problem, self.estimators, self._estimates)
+        usable = {
+            name: estimate
+            for name, estimate in self.items()
+            if estimate.value is not None and self.estimators[name] != Naive()
+        }
+        if "auto" in usable:
+            return "auto", usable["auto"].reason
+        if len(usable) < 2:
+            what = "It is the only estimate of" if usable else "No estimator gives a number for"
+            return next(iter(usable), None), f"{what} the target's value."
+        ends = {name: (x.lower, x.upper) for name, x in usable.items()}
+        widths = {name: b - a for name, (a, b) in ends.items() if a is not None and b is not None}
+        if widths:
+            best = min(widths, key=widths.__getitem__)
+            return best, "It has the narrowest interval of the estimators that were run."
+        ranked = (name for stem in (*USUALLY_BEST, "") for name in usable if name.startswith(stem))
+        return next(ranked), "It is usually the best of the estimators that were run."
 
     @property
     def recommended(self) -> str | None:
@@ -46,6 +65,11 @@ class Evaluation(Mapping[str, Estimate]):
     @property
     def reason(self) -> str:
         return self._recommendation[1]
+
+    def ladder(self) -> list[Rung]:
+        """What the recommended estimate was chosen from."""
+        assert self.recommended is not None
+        return self.estimators[self.recommended].ladder(self.problem)
 
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
@@ -76,4 +100,4 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    return value
+    return str(value) if isinstance(value, str) else value

@@ -8,7 +8,7 @@ from opelab.estimators import DirectMethod, Estimator
 from opelab.experiments.instantiation import build, check_arguments, explained
 from opelab.experiments.settings import GROUPS, SCALARS, Config, check_values, flatten, q_names
 from opelab.experiments.worlds import build_world
-from opelab.function_classes import FunctionClass
+from opelab.function_classes import BestHeldOut, FunctionClass
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,13 @@ def check(config: Config) -> None:
     check_values(config)
     shape = build_world(config).shape
     with explained("function_class"):
-        if isinstance(function_class := build_function_class(config), FunctionClass):
-            function_class.check(shape)
+        build_function_class(config).check(shape)
     build_cells(config)
 
 
-def build_function_class(config: Config) -> FunctionClass | str:
-    if config["names"]["function_class"] == "auto":
-        return "auto"
+def build_function_class(config: Config) -> FunctionClass:
+    if not config["function_class"]:
+        return BestHeldOut()
     return build("function_class", config["function_class"], FunctionClass)
 
 

@@ -20,11 +20,8 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from opelab.configs import BUILT_IN
 from opelab.experiments.settings import GROUPS, SettingsError, q_names, suggestion
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the configs inside the package, and a checkout at its root.
-BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 
 
 def search_path(config_dir: str | None = None) -> ConfigSearchPath:

@@ -11,16 +11,14 @@ from threadpoolctl import threadpool_limits
 
 from opelab.data import Trajectories
 from opelab.estimators import MAGIC, DirectMethod
-from opelab.evaluation.auto import Auto
-from opelab.evaluation.evaluating import pose
-from opelab.evaluation.uncertainty import Uncertainty
+from opelab.evaluation.question import make_problem
 from opelab.experiments.building import PlannedCell, build_cells, build_function_class
 from opelab.experiments.recording import add_trial, save_learned
 from opelab.experiments.settings import Config
 from opelab.experiments.sharing import Busy, SharedProblem, Store
 from opelab.experiments.warm_up import warm_up
 from opelab.experiments.worlds import build_world
-from opelab.function_classes import Neural
+from opelab.function_classes import BestHeldOut
 from opelab.report.cells import Cell
 
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
@@ -63,23 +61,25 @@ class Job:
     def _prepare(self) -> None:
         """Load whatever the estimator may use, so that no runtime counts it."""
         estimator, function_class = self._planned[0].estimator, self._function_class
-        warm_up(with_solver=isinstance(estimator, MAGIC | Auto))
-        if not isinstance(function_class, str):
+        warm_up(with_solver=isinstance(estimator, MAGIC))
+        if build_world(self._config).shape or not isinstance(function_class, BestHeldOut):
             function_class.prepare()
-        may_choose = isinstance(estimator, Auto) or function_class == "auto"
-        if may_choose and build_world(self._config).shape:
-            Neural().prepare()
 
     def _run_seed(self, seed: int, cells: list[PlannedCell], *, wait: bool) -> list[PlannedCell]:
         config = self._config
         world, data = build_world(config), self._data(seed)
         if config["propensities"] == "estimated":
             data = replace(data, behavior_probs=None, behavior_dist=None)
-        posed = pose(
-            data, config["gamma"], self._function_class, world.reward_range, config["history"], seed
+        alone = make_problem(
+            data,
+            config["gamma"],
+            function_class=self._function_class,
+            history=config["history"],
+            seed=seed,
+            **world.interval_settings,
         )
         key = self._key("n_episodes", "gamma", "function_class", "history", "propensities")
-        problem = SharedProblem(posed, store=self._store, key=key, wait=wait)
+        problem = SharedProblem(alone, store=self._store, key=key, wait=wait)
         postponed = []
         for cell in cells:
             try:
@@ -92,9 +92,8 @@ class Job:
         return postponed
 
     def _run_cell(self, planned: PlannedCell, problem: SharedProblem) -> None:
-        estimate, seconds = problem.timed(planned.estimator)
-        if self._config["intervals"]:
-            estimate = Uncertainty(problem).add_interval(planned.estimator, estimate)
+        seconds = problem.time_to_evaluate(planned.estimator)
+        estimate = problem.report(planned.estimator, with_interval=self._config["intervals"])
         add_trial(self._cells[planned.name], problem, estimate, seconds)
         if problem.seed < self._config["seed"] + self._config["mlflow"]["artifact_seeds"]:
             save_learned(self._folder / planned.name / f"seed_{problem.seed}.npz", estimate)

@@ -7,6 +7,7 @@ import numpy as np
 
 from opelab.data.arrays import Floats, divide
 from opelab.estimators import Estimate, Problem
+from opelab.estimators.problem import shared
 from opelab.evaluation.diagnostics import diagnose, warn
 from opelab.experiments.files import atomic
 from opelab.report.cells import Cell, Trial
@@ -16,9 +17,11 @@ CURVE_POINTS = 50
 
 def add_trial(cell: Cell, problem: Problem, estimate: Estimate, seconds: float) -> None:
     value = None if estimate.value is None else float(estimate.value)
-    diagnostics = problem.shared("overlap", lambda: _overlap(problem)) | estimate.diagnostics
+    diagnostics = _overlap(problem) | estimate.diagnostics
     interval = estimate.lower, estimate.upper
-    cell.trials.append(Trial(problem.seed, value, estimate.status, seconds, diagnostics, *interval))
+    cell.trials.append(
+        Trial(problem.seed, value, str(estimate.status), seconds, diagnostics, *interval)
+    )
     if problem.seed != cell.settings["seed"]:
         return
     cell.curves.update({name: _thin(curve) for name, curve in estimate.curves.items()})
@@ -36,6 +39,7 @@ def save_learned(path: Path, estimate: Estimate) -> None:
             np.savez(file, allow_pickle=False, **learned)
 
 
+@shared
 def _overlap(problem: Problem) -> dict[str, float]:
     """The effective sample size, and the paper's M = (max pi / b) ** horizon."""
     data = problem.data

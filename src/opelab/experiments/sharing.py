@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 
 from opelab.data import StateSpace, Trajectories
 from opelab.data.arrays import prefixed, section
-from opelab.estimators import DirectMethod, Estimate, Estimator, NoEstimate, Problem, QFunction
-from opelab.estimators.base import Sensitivity
+from opelab.estimators import Estimator, NoEstimate, Problem, QFunction
+from opelab.estimators.problem import FitsQ, shared
+from opelab.estimators.results import RowValues
+from opelab.estimators.status import Status
 from opelab.experiments.files import atomic
-from opelab.function_classes.fitted import as_arrays, terms_of
 from opelab.policies import Policy
 
 Arrays = dict[str, Any]
@@ -66,25 +67,24 @@ class Store:
 class SharedProblem(Problem):
     """A Problem whose Q functions come from the store, and whose clock counts their fits."""
 
-    def __init__(self, posed: Problem, *, store: Store, key: str, wait: bool) -> None:
-        super().__init__(
-            posed.data, posed.gamma, posed.function_class, posed.seed, posed.reward_range
-        )
+    def __init__(self, alone: Problem, *, store: Store, key: str, wait: bool) -> None:
+        super().__init__(**alone.settings)
         self._store, self._key, self._wait = store, key, wait
         self._fit_seconds: dict[str, float] = {}
         self._charged: set[str] = set()
         self._clock_offset = 0.0
 
-    def timed(self, estimator: Estimator) -> tuple[Estimate, float]:
-        """The estimate, and the seconds that it would take with no Q function at hand."""
+    def time_to_evaluate(self, estimator: Estimator) -> float:
+        """The seconds that it would take with no Q function at hand."""
         self._charged.clear()
         start = self._clock()
-        return self.evaluate(estimator), self._clock() - start
+        self.evaluate(estimator)
+        return self._clock() - start
 
-    def q_function(self, method: DirectMethod) -> QFunction:
+    def q_function(self, method: FitsQ) -> QFunction:
         name, start = _identify(method), self._clock()
         try:
-            return self.shared(name, lambda: self._fetch(name, method))
+            return self._fetch(method)
         finally:
             cost = 0.0 if name in self._charged else self._fit_seconds.get(name, 0.0)
             self._clock_offset += start + cost - self._clock()
@@ -93,43 +93,42 @@ class SharedProblem(Problem):
     def _clock(self) -> float:
         return time.perf_counter() + self._clock_offset
 
-    def _fetch(self, name: str, method: DirectMethod) -> QFunction:
+    @shared
+    def _fetch(self, method: FitsQ) -> QFunction:
         def compute() -> Arrays:
             start = self._clock()
             try:
-                q = self.fit(method)
+                arrays = _q_as_arrays(Problem.q_function(self, method))
             except NoEstimate as reason:
-                return {"refusal": str(reason), "seconds": self._clock() - start}
-            return {
-                **{
-                    "values": q.values,
-                    "by_row": q.by_row,
-                    "status": q.status,
-                    "seconds": self._clock() - start,
-                },
-                **as_arrays(q.terms),
-                **prefixed("curves", q.curves),
-                **prefixed("diagnostics", q.diagnostics),
-                **prefixed("sensitivity", vars(q.sensitivity) if q.sensitivity else {}),
-            }
+                arrays = {"refusal": str(reason)}
+            return arrays | {"seconds": self._clock() - start}
 
+        name = _identify(method)
         arrays = self._store.get((self._key, self.seed, name), compute, wait=self._wait)
         self._fit_seconds[name] = float(arrays["seconds"])
         if "refusal" in arrays:
             raise NoEstimate(str(arrays["refusal"]))
-        sensitivity = section("sensitivity", arrays)
-        return QFunction(
-            arrays["values"],
-            arrays["by_row"],
-            terms_of(arrays),
-            arrays["status"],
-            section("diagnostics", arrays),
-            Sensitivity(**sensitivity) if sensitivity else None,
-            section("curves", arrays),
-        )
+        return _q_of(arrays)
 
 
-def _identify(method: DirectMethod) -> str:
+def _q_as_arrays(q: QFunction) -> Arrays:
+    values = q.values._asdict() if isinstance(q.values, RowValues) else {"table": q.values}
+    parts = {"values": values, "fit": q.fit, "diagnostics": q.diagnostics, "curves": q.curves}
+    arrays = {"by_row": q.by_row, "status": str(q.status)}
+    return arrays | {
+        key: x for name, part in parts.items() for key, x in prefixed(name, part).items()
+    }
+
+
+def _q_of(arrays: Arrays) -> QFunction:
+    values, fit, diagnostics, curves = (
+        section(name, arrays) for name in ("values", "fit", "diagnostics", "curves")
+    )
+    rows = values["table"] if "table" in values else RowValues(**values)
+    return QFunction(rows, arrays["by_row"], fit, Status(arrays["status"]), diagnostics, curves)
+
+
+def _identify(method: FitsQ) -> str:
     kind = type(method)
     return str(joblib.hash((kind.__module__, kind.__qualname__, vars(method))))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from opelab import estimators
 from opelab.envs import MountainCar, Simulator, ToyGraph
+from opelab.evaluation.auto import Auto
 from opelab.evaluation.evaluating import evaluate
 from opelab.policies import Fixed
 
@@ -21,6 +22,7 @@ def warm_up(*, with_solver: bool) -> None:
         estimators.DoublyRobust(estimators.MRDR()),
         estimators.Retrace(),
         estimators.IH(),
+        Auto(),
     ):
         problem.evaluate(estimator)
     if with_solver:
@@ -38,7 +40,7 @@ def _compile_for_logs() -> None:
         for target in (None, "uniform"):
             evaluate(data, target=target, q=np.zeros(data.target_probs.shape)).to_dict()
     policy = Fixed([0.2, 0.3, 0.5])
-    evaluate(Simulator(MountainCar, 50).log(policy, policy, 4, 0), estimators=["fqe"])
+    evaluate(Simulator(MountainCar, 50).log(policy, policy, 4, 0), estimators=["auto", "tree"])
 
 
 if __name__ == "__main__":

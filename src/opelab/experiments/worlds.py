@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -10,11 +11,11 @@ from hydra.utils import instantiate
 from opelab.data import Trajectories
 from opelab.envs import Simulator, Truth
 from opelab.envs.finite import FiniteModel
-from opelab.evaluation.bounds import Range
-from opelab.evaluation.evaluating import check_question
 from opelab.evaluation.loading import read_logs
+from opelab.evaluation.question import check_question
 from opelab.experiments.instantiation import build, check_arguments, explained, parameters_of
 from opelab.experiments.settings import Config
+from opelab.inference import Range
 from opelab.policies import Policy, as_policy
 
 
@@ -22,7 +23,7 @@ class World(ABC):
     shape: tuple[int, ...]  # of an observation
     is_slow = False  # whether jobs should share its episodes through the disk
     target: Policy | None = None
-    reward_range: Range | None = None
+    interval_settings: Mapping[str, Any] = {}
 
     @abstractmethod
     def episodes(self, n_episodes: int, seed: int) -> Trajectories: ...
@@ -56,11 +57,14 @@ class Logs(World):
         horizon: int | None = None,
         target: Any = None,
         reward_range: Range | None = None,
+        return_range: Range | None = None,
+        level: float = 0.95,
     ) -> None:
         self._data = read_logs(path, columns=columns, horizon=horizon, target=target)
-        self.reward_range = reward_range
+        ranges = {"reward_range": reward_range, "return_range": return_range}
+        self.interval_settings = {**ranges, "level": level}
         self.shape = self._data.space.shape if self._data.space else ()
-        check_question(self._data, 1.0, reward_range)
+        check_question(self._data, reward_range, level)
 
     def episodes(self, n_episodes: int, seed: int) -> Trajectories:
         return self._data

@@ -1,94 +1,70 @@
-"""What an estimator may ask of a function class."""
+"""What a function class is given, and what it returns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from opelab.data import StateSpace
-from opelab.data.arrays import Floats, Ints
-from opelab.function_classes.fitted import Term
-from opelab.function_classes.losses import CrossEntropy, Loss, Moments, Quadratic, Squares
-
-# From targets (inputs, outputs) to fitted outputs. The weights are fixed, so that iterative
-# methods pay for a factorisation once.
-Regression = Callable[[Floats], Floats]
+from opelab.data import Trajectories
+from opelab.data.arrays import Bools, Floats, Ints, divide
+from opelab.function_classes.basis import Basis
+from opelab.function_classes.inputs import Inputs
 
 
-class Approximator(ABC):
-    """One function under fitting, on a fixed set of states.
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """A bounded sample of what features should predict from the state and the action."""
 
-    A *regression* stands alone, and backs off to the data's means where it has no data. A
-    *correction* is added to some other fit, and so backs off to zero.
-    """
+    points: Ints
+    actions: Ints
+    # (examples, labels): the reward first. If fits are iterated, V(s) and gamma V(s') come last.
+    labels: Floats
+    weights: Floats
+    held_out: Bools  # these judge what was learned from the others
+    n_actions: int
+    # If fits will be iterated: the same examples, with the values that a better basis gives.
+    taught_by: Callable[[Basis], "Examples"] | None = None
+    is_sequential: bool = False
+    reward_weights: Floats | None = None  # on the first label alone, beside `weights`
+    errors_compound: bool = False  # over so many steps that only a close fit will do
 
-    # An iteration has converged when it moves values by less than this share of their size.
-    tolerance: float = 1e-13
-    # Whether a better fit in one place costs a worse one elsewhere.
-    has_limited_capacity: bool = False
-    learns_features: bool = False
-    is_local: bool = False  # whether a target sways the fit only near its own state
+    def where(self, kept: Bools | Ints) -> "Examples":
+        by_example = ("points", "actions", "labels", "weights", "held_out", "reward_weights")
+        arrays = {name: x for name in by_example if (x := getattr(self, name)) is not None}
+        return replace(self, **{name: x[kept] for name, x in arrays.items()})
 
-    def __init__(self) -> None:
-        self.terms: list[Term] = []  # the last fit, if it can be evaluated off these states
-        self.losses: list[float] = []  # each regression's weighted mean squared error
-        self.overshoot = 0.0  # how far, on average, the last one was pulled back into range
+    def weights_of(self, label: int) -> Floats:
+        return (
+            self.weights
+            if label or self.reward_weights is None
+            else self.weights * self.reward_weights
+        )
 
-    def block_rows(self, n_outputs: int) -> int:
-        """Steps are fitted together until they have this many rows between them."""
-        return 1
+    @property
+    def main_labels(self) -> list[int]:
+        """Those that a basis is judged on. The others only help it to learn."""
+        return sorted({0, max(self.labels.shape[1] - 2, 0), self.labels.shape[1] - 1})
 
-    @abstractmethod
-    def fresh(self) -> "Approximator":
-        """Another function of the same class on the same states."""
-
-    @abstractmethod
-    def regression(self, weights: Floats) -> Regression:
-        """Weighted squares over all states, with the features as they are."""
-
-    def iterated_regression(self, weights: Floats, n_fits: int) -> Regression:
-        """The same for a run of up to `n_fits` related targets, which features may learn from."""
-        return self.regression(weights)
-
-    def fit(self, loss: Squares) -> Floats:
-        """Learn from one set of targets, and regress on them."""
-        self.learn(loss, np.arange(len(loss.weights)))
-        return self.regression(loss.weights)(loss.targets)
-
-    @abstractmethod
-    def correction(self, weights: Floats, states: Ints) -> Regression:
-        """Weighted squares over the given states."""
-
-    @abstractmethod
-    def minimise(self, loss: Quadratic | Moments, states: Ints) -> Floats:
-        """The correction (states, outputs) that minimises a quadratic form."""
-
-    @abstractmethod
-    def classify(self, loss: CrossEntropy) -> sparse.csr_array:
-        """Probabilities, shaped as the counts. A row is empty if nothing can be said of it."""
-
-    @abstractmethod
-    def density_ratio(self, weights: Floats) -> Regression:
-        """From mass on any (state, output) to the w >= 0 for which weights * w gives the
-        features the same totals."""
-
-    def unseen(self, weights: Floats) -> Floats:
-        """The share of each (state, output) that has no target of its own to go by."""
-        return np.broadcast_to(weights.sum(axis=0) == 0, weights.shape).astype(np.float64)
-
-    def learn(self, loss: Loss, states: Ints) -> None:  # noqa: B027
-        """Adapt the features to a loss before corrections are fitted. Fixed ones do nothing."""
+    @cached_property
+    def standardised(self) -> Floats:
+        """The labels with mean 0 and variance 1; or all 0, where one varies only by rounding."""
+        labels = divide(self.labels, np.abs(self.labels).max(axis=0))
+        centred = labels - np.average(labels, axis=0, weights=self.weights)
+        centred *= np.ptp(labels, axis=0) > 1e-7
+        return divide(centred, np.sqrt(np.average(centred**2, axis=0, weights=self.weights)))
 
 
 class FunctionClass(ABC):
     """The settings of a family of functions."""
 
-    has_fixed_features = False  # if so, functions on the same states share them
-
     @abstractmethod
-    def on(self, space: StateSpace, seed: int) -> Approximator:
-        """A fresh function on these states."""
+    def learn(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis: ...
+
+    def is_table_for(self, data: Trajectories) -> bool:
+        """Whether it gives each of these states values of its own, and so has nothing to learn."""
+        return False
 
     def check(self, shape: tuple[int, ...]) -> None:  # noqa: B027
         """Raise ValueError if it cannot serve observations of this shape; a label's is ()."""

@@ -1,67 +1,72 @@
-"""Fitted functions as plain arrays, and back."""
+"""A fitted Q function as plain arrays, and back."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from opelab.data.arrays import Array, Floats, prefixed, section
-from opelab.function_classes.features import Features, Fourier, Local, Raw
+from opelab.function_classes import format_1
+from opelab.function_classes.basis import Basis
+from opelab.function_classes.dense import dense_design
+from opelab.function_classes.features import Fourier, Local, Raw
+from opelab.function_classes.inputs import N_FOLDS, Encoder
+from opelab.function_classes.learned import LearnedBasis
+from opelab.function_classes.network import Network
+from opelab.function_classes.trees import Regions
+
+FORMAT = 2
+FEATURES: dict[str, Any] = {one.kind: one for one in (Raw, Fourier, Local, Regions, Network)}
 
 
-@dataclass(frozen=True, eq=False)
-class Term:
-    """clip(features(observations) @ coefficients + offset, low, high)."""
-
-    features: Features
-    coefficients: Floats
-    offset: float = 0.0
-    low: float = -np.inf
-    high: float = np.inf
-
-    def __call__(self, observations: Array) -> Floats:
-        free = self.features(observations) @ self.coefficients + self.offset
-        return free.clip(self.low, self.high)
-
-    def affine(self, scale: float = 1.0, shift: float = 0.0) -> "Term":
-        """scale * self + shift, for a scale of at least 0."""
-        offset, low, high = (scale * x + shift for x in (self.offset, self.low, self.high))
-        return replace(
-            self, coefficients=scale * self.coefficients, offset=offset, low=low, high=high
-        )
-
-
-def as_arrays(terms: Sequence[Term]) -> dict[str, Array]:
-    arrays: dict[str, Array] = {}
-    for index, term in enumerate(terms):
-        own = {name: value for name, value in vars(term).items() if name != "features"}
-        features = prefixed("features", vars(term.features))
-        arrays |= prefixed(f"term{index}", {"kind": term.features.kind, **own, **features})
-    return arrays
-
-
-def terms_of(arrays: Mapping[str, Array]) -> list[Term]:
-    terms: list[Term] = []
-    while own := section(f"term{len(terms)}", arrays):
-        features = _kind(str(own["kind"]))(**section("features", own))
-        numbers = (float(own[name]) for name in ("offset", "low", "high"))
-        terms.append(Term(features, own["coefficients"], *numbers))
-    return terms
+def as_arrays(basis: Basis, theta: Floats) -> dict[str, Any]:
+    """Nothing for a table, which has no meaning off its own states."""
+    if not isinstance(basis, LearnedBasis):
+        return {}
+    features = dict(vars(basis.features))
+    matrices = {str(index): matrix for index, matrix in enumerate(features.pop("matrices", ()))}
+    return {
+        "format": FORMAT,
+        "kind": basis.features.kind,
+        "coefficients": basis.coefficients(theta),
+        **prefixed("encoder", vars(basis.inputs.encoder)),
+        **prefixed("features", features),
+        **prefixed("matrices", matrices),
+    }
 
 
 def load_function(path: str | Path) -> Callable[[Array], Floats]:
     """From a seed_<n>.npz artifact: a map from observations to Q (batch, actions) at step 0."""
-    with np.load(path) as arrays:
-        terms = terms_of(dict(arrays))
-    if not terms:
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    if "term0/kind" in arrays:
+        return format_1.function_of(arrays)
+    if "format" not in arrays:
         raise ValueError(f"{path} holds no fitted function; a table is under its key 'q'")
-    return lambda observations: np.sum([term(np.asarray(observations)) for term in terms], axis=0)
+    if arrays["format"] != FORMAT:
+        raise ValueError(f"{path} is in format {arrays['format']}; upgrade opelab to open it")
+    return _function_of(arrays)
 
 
-def _kind(name: str) -> Callable[..., Features]:
-    if name == "hidden":
-        from opelab.function_classes.network import Hidden
+def _function_of(arrays: Mapping[str, Array]) -> Callable[[Array], Floats]:
+    encoder, settings = Encoder(**section("encoder", arrays)), section("features", arrays)
+    if matrices := section("matrices", arrays):
+        settings["matrices"] = tuple(matrices[str(index)] for index in range(len(matrices)))
+    features = FEATURES[str(arrays["kind"])](**settings)
 
-        return Hidden
-    return {"raw": Raw, "fourier": Fourier, "local": Local}[name]
+    def q(observations: Array) -> Floats:
+        observations = np.asarray(observations)
+        encoded = encoder(observations, np.full(len(observations), N_FOLDS))
+        if isinstance(features, Local):
+            return features(encoded) @ arrays["coefficients"]
+        return dense_design(features, encoded) @ arrays["coefficients"]
+
+    return q
+
+
+def corrected_arrays(arrays: dict[str, Any], basis: Basis, theta: Floats) -> dict[str, Any]:
+    """Of the stored function plus another on the same basis."""
+    if not isinstance(basis, LearnedBasis):
+        return arrays
+    return arrays | {"coefficients": arrays["coefficients"] + basis.coefficients(theta)}

@@ -1,27 +1,29 @@
-"""Linear functions of fixed features."""
+"""Linear functions of features that ignore the rewards."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from opelab.data import StateSpace
-from opelab.function_classes.base import Approximator, FunctionClass
-from opelab.function_classes.features import Fourier, Local, Raw, sample_of
-from opelab.function_classes.linear_model import LinearModel
-from opelab.function_classes.local_model import LocalModel
-from opelab.function_classes.tabular import Table
+from opelab.data import Trajectories
+from opelab.function_classes.base import Examples, FunctionClass
+from opelab.function_classes.basis import RATIO_RIDGE, Basis
+from opelab.function_classes.features import PLANE, Fourier, Local, Raw
+from opelab.function_classes.held_out import dense_basis, held_out_errors
+from opelab.function_classes.inputs import Inputs
+from opelab.function_classes.local import LocalBasis
 
-FEATURES: dict[str, type[Raw]] = {"local": Local, "fourier": Fourier, "raw": Raw}
-STATES_PER_FEATURE = 16
+FEATURES = ("auto", "local", "fourier", "raw")
+STATES_PER_CENTRE, PULL = 16, 0.03
+N_WAVES = 128  # a moment of the moves costs their square
+MAX_LOCAL_COEFFICIENTS = 50_000
 
 
 @dataclass(frozen=True)
 class Linear(FunctionClass):
-    """`features` is local, fourier or raw. Discrete states are one-hot, which is a table."""
+    """`features` is local, fourier or raw; auto is whichever of the first two does better on
+    held-out rows. Discrete states are one-hot, which is a table."""
 
-    has_fixed_features = True
-
-    features: str = "local"
+    features: str = "auto"
     max_features: int = 2048
     ridge: float | None = None
 
@@ -31,12 +33,24 @@ class Linear(FunctionClass):
         if not 2 <= self.max_features <= 20_000 or not (self.ridge is None or self.ridge > 0):
             raise ValueError("max_features must be from 2 to 20,000, and ridge above 0")
 
-    def on(self, space: StateSpace, seed: int) -> Approximator:
-        if space.features is None:
-            return Table()
-        rng = np.random.default_rng([seed, 2])
-        size = min(self.max_features, max(space.size // STATES_PER_FEATURE, 64))
-        features = FEATURES[self.features].of(sample_of(space.features, rng), size, rng)
+    def is_table_for(self, data: Trajectories) -> bool:
+        return data.numbered_states()[0].features is None
+
+    def learn(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis:
         if self.features == "local":
-            return LocalModel(space.features, features, self.ridge or 0.03)
-        return LinearModel(space.features, features, self.ridge or 1e-3)
+            return self._local(inputs, examples, rng)
+        n_waves = min(self.max_features, N_WAVES * (2 if examples.errors_compound else 1))
+        features = Raw() if self.features == "raw" else Fourier.draw(inputs.width, n_waves, rng)
+        dense = dense_basis("linear", inputs, features, examples, self.ridge)
+        if self.features != "auto" or inputs.width > PLANE:
+            return dense
+        local = self._local(inputs, examples, rng)
+        local.held_out_error = float(held_out_errors(local, examples, (RATIO_RIDGE,)).sum())
+        return min(local, dense, key=lambda one: one.held_out_error)
+
+    def _local(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis:
+        size = min(self.max_features, max(inputs.space.size // STATES_PER_CENTRE, 64))
+        size = max(min(size, MAX_LOCAL_COEFFICIENTS // examples.n_actions), 2)
+        sample = inputs[rng.permutation(examples.points)[: 10 * size]]
+        centres = Local.spread_over(sample, size, rng)
+        return LocalBasis(inputs, centres, examples.n_actions, self.ridge or PULL)

@@ -1,114 +1,144 @@
-"""Hidden layers in torch, and the same layers frozen as features."""
+"""A small network and its gradient, on numpy arrays or on torch tensors alike.
+
+At this size a step is mostly overhead: autograd's would double it, and importing torch takes longer
+than a whole fit. So torch serves only to reach a GPU.
+"""
 
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import ClassVar
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from opelab.data.arrays import Array, Floats
+from opelab.data.arrays import Array, Ints, chunks
 from opelab.function_classes.features import Design
 
-
-def choose_device(name: str) -> torch.device:
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise ValueError(f"device={name}, but torch finds no CUDA device; use device=cpu or auto")
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    return torch.device(name)
+Tensor: TypeAlias = Any  # a numpy array, or a torch tensor
+N_CONVOLUTIONS = 2  # each 3 x 3, with stride 2 and padding 1
 
 
-class Adam:
-    """torch's fused Adam without its Optimizer class, whose bookkeeping costs as much as a small
-    network's gradient, and whose first use imports for seconds."""
+class Backend(NamedTuple):
+    xp: Any  # numpy or torch
+    device: str
 
-    def __init__(self, parameters: list[Tensor]) -> None:
-        self._parameters = parameters
-        self._means = [torch.zeros_like(parameter) for parameter in parameters]
-        self._squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self._count = torch.zeros((), device=parameters[0].device)
+    def put(self, array: Array) -> Tensor:
+        return self.xp.asarray(array, device=self.device)
 
-    def step(self, outputs: Tensor, slope: Tensor, learning_rate: float) -> None:
-        """Descend a loss whose gradient with respect to `outputs` is `slope`."""
-        gradients = torch.autograd.grad(outputs, self._parameters, slope)
-        counts = [self._count.add_(1)] * len(gradients)
-        with torch.no_grad():
-            torch._fused_adam_(
-                self._parameters,
-                gradients,
-                self._means,
-                self._squares,
-                [],
-                counts,
-                lr=learning_rate,
-                beta1=0.9,
-                beta2=0.999,
-                weight_decay=0.0,
-                eps=1e-8,
-                amsgrad=False,
-                maximize=False,
-            )
+    def fetch(self, tensor: Tensor) -> Array:
+        return np.array(tensor if self.xp is np else tensor.cpu().numpy())
 
 
-def initial_layers(sizes: list[int], rng: np.random.Generator) -> list[Tensor]:
-    """(inputs + 1, outputs) matrices, each with its bias as the last row."""
-    layers = []
-    for n_in, n_out in pairwise(sizes):
-        bound = 1 / np.sqrt(n_in)
-        layers.append(torch.tensor(rng.uniform(-bound, bound, (n_in + 1, n_out))).float())
-    return layers
+NUMPY = Backend(np, "cpu")
 
 
-def as_images(batch: Tensor) -> Tensor:
-    """With channels first, wherever they were."""
-    if batch.ndim == 3:
-        return batch[:, None]
-    return batch.movedim(3, 1) if batch.shape[3] <= 4 < batch.shape[1] else batch
+def choose_backend(device: str) -> Backend:
+    if device == "cpu":
+        return NUMPY
+    import torch
+
+    if torch.cuda.is_available():
+        return Backend(torch, "cuda" if device == "auto" else device)
+    if device != "auto":
+        raise ValueError(f"device={device}, but torch finds no CUDA device; use device=cpu or auto")
+    return NUMPY
 
 
-def hidden_outputs(
-    inputs: Tensor, filters: list[Tensor], weights: list[Tensor], biases: list[Tensor]
-) -> Tensor:
-    """Whole-number inputs stand for one-hot rows."""
-    for bank in filters:
-        inputs = torch.nn.functional.silu(torch.conv2d(inputs, bank, stride=2, padding=1))
-    inputs = inputs.flatten(1) if filters else inputs
-    for weight, bias in zip(weights, biases, strict=True):
-        mixed = (
-            torch.addmm(bias, inputs, weight)
-            if inputs.is_floating_point()
-            else weight[inputs] + bias
-        )
-        inputs = torch.nn.functional.silu(mixed)
-    return inputs
+class Patches(NamedTuple):
+    """A convolution as a product. Both arrays point one past the end for "nothing"."""
+
+    pixels: Tensor  # (positions * 9,) what each patch reads
+    readers: Tensor  # (pixels, 4) where in the patches each pixel is read
+
+
+@cache
+def _patches(height: int, width: int) -> tuple[Ints, Ints]:
+    padded = np.pad(np.arange(height * width).reshape(height, width), 1, constant_values=-1)
+    pixels = np.lib.stride_tricks.sliding_window_view(padded, (3, 3))[::2, ::2].ravel()
+    readers = np.full((height * width, 4), len(pixels))
+    for pixel, row in enumerate(readers):
+        places = np.flatnonzero(pixels == pixel)
+        row[: len(places)] = places
+    return np.where(pixels < 0, height * width, pixels), readers
+
+
+def channels_last(shape: tuple[int, ...]) -> Ints:
+    """(height, width, channels) each entry's place in a flattened image of this shape."""
+    places = np.arange(np.prod(shape)).reshape(shape)
+    if len(shape) == 2:
+        return places[..., None]
+    return places if shape[2] <= 4 < shape[0] else np.moveaxis(places, 0, 2)
+
+
+class Layers:
+    """Each matrix is (inputs + 1, outputs), with its bias last. All are followed by tanh.
+
+    With an `image` (from `channels_last`) the first two are convolutions, and any inputs ahead
+    of the image join after them.
+    """
+
+    def __init__(self, matrices: list[Tensor], image: Ints, backend: Backend = NUMPY) -> None:
+        self.matrices, self._xp = matrices, backend.xp
+        self._image, self._convolutions = backend.put(image.reshape(-1, image.shape[2])), []
+        height, width = image.shape[:2]
+        for _ in range(N_CONVOLUTIONS if image.size else 0):
+            self._convolutions.append(Patches(*map(backend.put, _patches(height, width))))
+            height, width = (height + 1) // 2, (width + 1) // 2
+        self._n_pixels = image.size
+        self._kept: list[tuple[Tensor, Tensor]] = []
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        self._kept, n = [], len(inputs)
+        if self._convolutions:
+            n_other = inputs.shape[1] - self._n_pixels
+            values = inputs[:, n_other:][:, self._image]
+            for matrix, patches in zip(self.matrices, self._convolutions, strict=False):
+                read = self._padded(values)[:, patches.pixels].reshape(-1, len(matrix) - 1)
+                values = self._layer(read, matrix).reshape(n, -1, matrix.shape[1])
+            inputs = self._xp.concatenate([values.reshape(n, -1), inputs[:, :n_other]], 1)
+        for matrix in self.matrices[len(self._convolutions) :]:
+            inputs = self._layer(inputs, matrix)
+        return inputs
+
+    def backward(self, slope: Tensor, gradients: list[Tensor]) -> None:
+        """Fill `gradients`, for a loss with this slope in the last forward pass's outputs."""
+        n, n_convolutions = len(slope), len(self._convolutions)
+        for index in reversed(range(len(self.matrices))):
+            inputs, outputs = self._kept[index]
+            slope = slope * (1 - outputs * outputs)
+            gradients[index][:-1], gradients[index][-1] = inputs.T @ slope, slope.sum(0)
+            if index == 0:
+                return
+            slope, below = slope @ self.matrices[index][:-1].T, self._kept[index - 1][1]
+            if index < n_convolutions:
+                by_patch = self._padded(slope.reshape(n, -1, below.shape[1]))
+                slope = by_patch[:, self._convolutions[index].readers].sum(2).reshape(below.shape)
+            elif index == n_convolutions:
+                slope = slope[:, : len(below) // n * below.shape[1]].reshape(below.shape)
+
+    def _layer(self, inputs: Tensor, matrix: Tensor) -> Tensor:
+        outputs = inputs @ matrix[:-1]
+        outputs += matrix[-1]
+        outputs = self.activation(outputs)
+        self._kept.append((inputs, outputs))
+        return outputs
+
+    def activation(self, mixed: Tensor) -> Tensor:
+        """Bounded, so that a fit cannot grow without limit where there are no rows."""
+        return self._xp.tanh(mixed, out=mixed)
+
+    def _padded(self, values: Tensor) -> Tensor:
+        return self._xp.concatenate([values, 0 * values[:, :1]], 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Hidden:
-    """A network's last hidden layer, and a constant."""
+class Network:
+    """A network's last hidden layer."""
 
-    kind: ClassVar[str] = "hidden"
-    labels: Array  # of discrete states, sorted; otherwise empty
-    mean: Floats
-    spread: Floats
-    first: Array  # (inputs + 1, width), with the bias last
-    rest: Array  # (depth - 1, width + 1, width)
-    first_filters: Array  # (out, in, 3, 3), or empty if there are no convolutions
-    second_filters: Array
+    kind: ClassVar[str] = "network"
+    matrices: tuple[Array, ...]
+    image: Ints  # empty if there are no convolutions
 
-    def inputs(self, observations: Array) -> Tensor:
-        if len(self.labels):
-            return torch.tensor(np.searchsorted(self.labels, observations))
-        flat = observations.reshape(len(observations), -1)
-        scaled = torch.tensor((flat - self.mean) / self.spread, dtype=torch.float32)
-        return as_images(scaled.reshape(observations.shape)) if len(self.first_filters) else scaled
-
-    def __call__(self, observations: Array) -> Design:
-        layers = [torch.tensor(layer) for layer in (self.first, *self.rest)]
-        weights, biases = [layer[:-1] for layer in layers], [layer[-1] for layer in layers]
-        filters = [torch.tensor(x) for x in (self.first_filters, self.second_filters) if len(x)]
-        design = np.ones((len(observations), self.first.shape[1] + 1), dtype=np.float32)
-        design[:, :-1] = hidden_outputs(self.inputs(observations), filters, weights, biases).numpy()
-        return design
+    def __call__(self, inputs: Array) -> Design:
+        layers = Layers(list(self.matrices), self.image)
+        width = 16 * max(inputs.shape[1], 64)
+        return np.vstack([layers.forward(inputs[rows]) for rows in chunks(len(inputs), width)])

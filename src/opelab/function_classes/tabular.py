@@ -1,24 +1,31 @@
-"""One free value for each state and output."""
+"""One free value for each state and action."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from opelab.data import StateSpace
-from opelab.data.arrays import Floats, Ints, divide
-from opelab.function_classes.base import Approximator, FunctionClass, Regression
-from opelab.function_classes.losses import CrossEntropy, Moments, Quadratic
+from opelab.data import Trajectories
+from opelab.data.arrays import Array, Floats, Ints, divide, sum_by
+from opelab.data.target import expectation
+from opelab.function_classes.base import Examples, FunctionClass
+from opelab.function_classes.basis import Basis, Moment, Points, Ridge, Rows, Solver, Target
+from opelab.function_classes.inputs import Inputs
 
-DENSE_LIMIT = 256  # unknowns up to which a dense solver beats a sparse one
+DENSE_LIMIT = 20_000  # entries up to which a dense product beats a sparse one
 
 
 @dataclass(frozen=True)
 class Tabular(FunctionClass):
     """A table. An unseen action gets its state's mean, and an unseen state the overall mean."""
 
-    def on(self, space: StateSpace, seed: int) -> Approximator:
-        return Table()
+    def learn(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis:
+        return Table(inputs.states, inputs.space.size, examples.n_actions)
+
+    def is_table_for(self, data: Trajectories) -> bool:
+        return True
 
     def check(self, shape: tuple[int, ...]) -> None:
         if shape:
@@ -27,84 +34,119 @@ class Tabular(FunctionClass):
             )
 
 
-class Table(Approximator):
-    is_local = True
+class Table(Basis):
+    """theta is a flat (states, actions) table."""
 
-    def fresh(self) -> Approximator:
-        return Table()
+    name, width, cross_width, tolerance = "tabular", 1, 1, 1e-13
 
-    def regression(self, weights: Floats) -> Regression:
-        seen = weights > 0
-        if seen.all():
-            return lambda targets: targets
-        action_shares, state_shares = _shares(weights)
+    def __init__(self, states: Ints, n_states: int, n_actions: int) -> None:
+        self.states, self.n_states, self.n_actions = states, n_states, n_actions
+        self.size = n_states * n_actions
+        self.constant = np.broadcast_to(1.0, self.size)
 
-        def fit(targets: Floats) -> Floats:
-            means = np.einsum("sa,sa->s", action_shares, targets)
-            means[state_shares == 0] = state_shares @ means
-            return np.where(seen, targets, means[:, None])
+    def rows(self, points: Points) -> "TableRows":
+        return TableRows(self.states[points], (self.n_states, self.n_actions))
 
-        return fit
+    def cross(
+        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Target
+    ) -> Moment:
+        """(pairs, states). The next step's function is V by state, so that a target which
+        changes with the step can still use the moves of all steps."""
+        assert isinstance(rows, TableRows)
+        pairs, reached, shape = (
+            rows.pairs(actions),
+            self.states[following],
+            (self.size, self.n_states),
+        )
+        if math.prod(shape) > 2 * len(pairs):
+            return sparse.csr_array((weights, (pairs, reached)), shape=shape)
+        counts = sum_by(pairs * self.n_states + reached, weights, math.prod(shape)).reshape(shape)
+        return counts if counts.size <= DENSE_LIMIT else sparse.csr_array(counts)
 
-    def density_ratio(self, weights: Floats) -> Regression:
+    def solver(self, gram: Moment, ridge: Ridge) -> "Means":
+        return Means(gram.reshape(self.n_states, -1))
+
+    def correction_solver(self, gram: Moment) -> Solver:
+        return _MeansOrZero(gram.reshape(self.n_states, -1))
+
+    def select(self, points: Ints) -> "Table":
+        return Table(self.states[points], self.n_states, self.n_actions)
+
+
+class TableRows(Rows):
+    def __init__(self, states: Ints, shape: tuple[int, int]) -> None:
+        self.states, self._shape = states, shape
+
+    def pairs(self, actions: Ints) -> Ints:
+        return self.states * self._shape[1] + actions
+
+    def at(self, theta: Floats, actions: Ints) -> Floats:
+        return theta.take(self.pairs(actions), axis=0)
+
+    def under(self, theta: Floats, probs: Array) -> Floats:
+        if theta.ndim > 1:
+            return np.column_stack([self.under(one, probs) for one in theta.T])
+        return expectation(probs, theta.reshape(self._shape), self.states)
+
+    def by_action(self, theta: Floats) -> Floats:
+        return theta.reshape(self._shape)[self.states]
+
+    def sum_at(self, values: Floats, actions: Ints) -> Floats:
+        return sum_by(self.pairs(actions), values, self._shape[0] * self._shape[1])
+
+    def sum_under(self, weights: Array) -> Floats:
+        return sum_by(self.states, weights, self._shape[0]).ravel()
+
+    def gram(self, weights: Floats, actions: Ints) -> Moment:
+        return self.sum_at(weights, actions)
+
+
+class Means(Solver):
+    def __init__(self, counts: Floats) -> None:
+        self.counts, self.unseen = counts, counts == 0
+        self._unit, self._by_state = divide(1.0, counts), counts.sum(axis=1)
+        self._is_full = not self.unseen.any()
+
+    @cached_property
+    def _state_unit(self) -> Floats:
+        return divide(1.0, self._by_state)
+
+    @cached_property
+    def _unseen_states(self) -> Ints:
+        return np.flatnonzero(self._by_state == 0)
+
+    @cached_property
+    def _total(self) -> float:
+        return float(self._by_state.sum()) or 1.0
+
+    def __call__(self, sums: Floats) -> Floats:
+        if self._is_full:
+            return sums * self._unit.ravel()
+        table = sums.reshape(self.counts.shape)
+        means = np.einsum("sa,s->s", table, self._state_unit)
+        means[self._unseen_states] = sums.sum() / self._total
+        return np.where(self.unseen, means[:, None], table * self._unit).ravel()
+
+    def sums_of(self, theta: Floats) -> Floats:
+        return self.counts.ravel() * theta
+
+    def ratio(self, mass: Floats) -> Floats:
         """Mass on an unseen pair moves to the rows that its value backs off to."""
-        unit, unseen = divide(1.0, weights), weights == 0
-        if not unseen.any():
-            return lambda mass: mass * unit
-        action_shares, state_shares = _shares(weights)
+        if self._is_full:
+            return mass * self._unit.ravel()
+        table = mass.reshape(self.counts.shape)
+        moved = self._by_row(np.einsum("sa,sa->s", table, self.unseen))
+        return (table * self._unit + moved[:, None]).ravel()
 
-        def ratio(mass: Floats) -> Floats:
-            loose = np.einsum("sa,sa->s", mass, unseen)
-            loose += loose[state_shares == 0].sum() * state_shares
-            return (mass + loose[:, None] * action_shares) * unit
+    def state_ratio(self, mass: Floats) -> Floats:
+        by_state = mass.reshape(self.counts.shape).sum(axis=1)
+        return self._by_row(by_state).repeat(self.counts.shape[1])
 
-        return ratio
-
-    def unseen(self, weights: Floats) -> Floats:
-        return (weights == 0).astype(np.float64)
-
-    def correction(self, weights: Floats, states: Ints) -> Regression:
-        return lambda targets: np.where(weights > 0, targets, 0.0)
-
-    def minimise(self, loss: Quadratic | Moments, states: Ints) -> Floats:
-        return _solve_each(loss) if isinstance(loss, Quadratic) else _solve_jointly(loss)[:, None]
-
-    def classify(self, loss: CrossEntropy) -> sparse.csr_array:
-        return sparse.diags_array(divide(1.0, loss.counts.sum(axis=1))) @ loss.counts
+    def _by_row(self, by_state: Floats) -> Floats:
+        """Each state's mass shared among its rows, and an unseen state's among all rows."""
+        return by_state * self._state_unit + by_state[self._unseen_states].sum() / self._total
 
 
-def _shares(weights: Floats) -> tuple[Floats, Floats]:
-    """Each action's share of its state's weight, and each state's of the whole."""
-    by_state = weights.sum(axis=1)
-    return divide(weights, by_state[:, None]), divide(by_state, by_state.sum())
-
-
-def _solve_each(loss: Quadratic) -> Floats:
-    size = np.einsum("sii->s", loss.hessian)[:, None]
-    hessian = divide(loss.hessian, size[:, :, None]) + 1e-14 * np.eye(loss.slope.shape[1])
-    return np.linalg.solve(hessian, divide(loss.slope, size)[:, :, None])[:, :, 0].astype(float)
-
-
-def _solve_jointly(loss: Moments) -> Floats:
-    if max(loss.matrix.shape) <= DENSE_LIMIT:
-        matrix = loss.matrix.toarray()
-        solution = np.linalg.lstsq(matrix, loss.targets)[0]
-    else:
-        from scipy.sparse.linalg import spsolve
-
-        normal = (loss.matrix.T @ loss.matrix).tocsc()
-        jitter = sparse.diags_array(1e-14 * normal.diagonal() + 1e-300)
-        solution = np.atleast_1d(spsolve(normal + jitter, loss.matrix.T @ loss.targets))
-    if solution.min() < loss.floor - 1e-9 * np.abs(solution).max():
-        solution = _solve_with_floor(loss)
-    return np.maximum(solution, loss.floor)
-
-
-def _solve_with_floor(loss: Moments) -> Floats:
-    import cvxpy
-
-    values = cvxpy.Variable(loss.matrix.shape[1])
-    scale = abs(loss.matrix).max()
-    cost = cvxpy.sum_squares((loss.matrix / scale) @ values - loss.targets / scale)
-    cvxpy.Problem(cvxpy.Minimize(cost), [values >= loss.floor]).solve(solver=cvxpy.CLARABEL)
-    return values.value
+class _MeansOrZero(Means):
+    def __call__(self, sums: Floats) -> Floats:
+        return sums * self._unit.ravel()

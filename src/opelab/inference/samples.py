@@ -1,7 +1,7 @@
 """Sums over episodes, for the data as logged or for many resamples of it at once.
 
-An estimator written in terms of these sums gives its estimate and its bootstrap with one
-formula, and whatever it normalises is renormalised in each resample.
+An estimator written in terms of these sums gives its estimate and its bootstrap, which MAGIC
+needs, with one formula. Whatever it normalises is renormalised in each resample.
 """
 
 import numpy as np

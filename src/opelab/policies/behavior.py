@@ -4,101 +4,98 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Bools, Floats, Ints, sum_by
+from opelab.data.arrays import Array, Floats, Ints, chunks, sum_by
+from opelab.function_classes import BestHeldOut
+from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal, rows_of_frequent_actions
+from opelab.policies.classifiers import classifier
 
-N_FOLDS = 5
-MAX_TRAINING_ROWS = MAX_CALIBRATION_ROWS = 100_000
+MAX_ROWS, MAX_PROBABILITIES = 100_000, 10**7  # that a model learns from
+MAX_KEPT_PROBABILITIES = 3 * 10**7  # past this only the logged action's is kept
+DETERMINISTIC = 0.97  # the mean probability of the logged actions; a rule's edges are blurred
 
-# From the rows to train on and the rows to predict, probabilities (predicted rows, actions).
-Model = Callable[[Bools, Ints], Floats]
+Model = Callable[[Ints], Array]  # from rows to probabilities (rows, actions)
 
 
 def with_estimated_behavior(data: Trajectories, seed: int = 0) -> Trajectories:
-    """Each episode's probabilities come from a model that has not seen it."""
     rng = np.random.default_rng([seed, 4])
+    folds = rng.permutation(data.n_rows) % N_FOLDS
     if data.n_episodes >= N_FOLDS:
-        fold = np.repeat(rng.permutation(data.n_episodes) % N_FOLDS, data.lengths)
+        folds = np.repeat(rng.permutation(data.n_episodes) % N_FOLDS, data.lengths)
+    n_sampled = min(data.n_rows, MAX_ROWS, MAX_PROBABILITIES // data.n_actions)
+    sample = np.sort(rng.choice(data.n_rows, n_sampled, replace=False))
+    if data.space is None or BestHeldOut().is_table_for(data):
+        method = "cross-fitted action counts" + (" by state" if data.space else "")
+        model = _counts(data, folds, sample)
     else:
-        fold = rng.permutation(data.n_rows) % N_FOLDS
-    sample = np.sort(rng.permutation(data.n_rows)[:MAX_CALIBRATION_ROWS])
+        inputs, progress = _inputs(data, folds, sample), data.steps / data.longest
 
-    def cross_fit(model: Model, rows: Ints) -> Floats:
-        probs = np.empty((len(rows), data.n_actions))
-        for held_out in range(N_FOLDS):
-            if (own := fold[rows] == held_out).any():
-                probs[own] = model(fold != held_out, rows[own])
-        return probs
+        def predictors(rows: Ints) -> Array:
+            return np.column_stack([inputs[rows], (3 * progress[rows] - 1.5).astype(np.float32)])
 
-    def likelihood(probs: Floats) -> float:
-        return float(np.log(probs[np.arange(len(sample)), data.actions[sample]]).mean())
+        method, classify = classifier(
+            predictors(sample), data.actions[sample], folds[sample], data.n_actions
+        )
 
-    everything = np.arange(data.n_rows)
-    if data.space is None or data.space.features is None:
-        method = "action counts" + (" by state" if data.space else "")
-        models = [_counts(data, strength) for strength in 4.0 ** np.arange(-2, 7)]
-        probs = cross_fit(max(models, key=lambda m: likelihood(cross_fit(m, sample))), everything)
-    else:
-        method, probs = "gradient-boosted trees", cross_fit(_trees(data, rng), everything)
-        settings = [
-            (power, mix) for power in (0.6, 0.8, 1, 1.2, 1.5) for mix in (1e-3, 0.03, 0.3, 1)
-        ]
-        overall = _frequencies(data.actions, data.n_actions)
-        best = max(settings, key=lambda s: likelihood(_tempered(probs[sample], overall, *s)))
-        probs = _tempered(probs, overall, *best)
+        def model(rows: Ints) -> Array:
+            return classify(predictors(rows), folds[rows])
+
+    is_kept = data.n_rows * data.n_actions <= MAX_KEPT_PROBABILITIES
+    logged, kept = np.empty(data.n_rows), []
+    for at in chunks(data.n_rows, max(data.n_actions, 32)):
+        probs = model(np.arange(at.start, at.stop))
+        logged[at] = np.take_along_axis(probs, data.actions[at, None], axis=1)[:, 0]
+        kept += [probs] * is_kept
+    # A model that rules out an action which was taken is wrong, and one row must not pay for it.
+    np.maximum(logged, 1 / (data.n_actions * data.n_rows**0.5), out=logged)
     note = (
-        f"The log has no propensities, so they were estimated from {method}, cross-fitted and "
-        "calibrated. That is right only if the logged states hold all that the actions depended on."
+        f"The log has no propensities, so they were estimated from {method}. That is right only "
+        "if the logged states hold all that the actions depended on."
     )
-    return replace(data, behavior_dist=probs, behavior_is_estimated=True, notes=(*data.notes, note))
+    full = np.concatenate(kept) if is_kept else None
+    estimated = {"behavior_probs": logged, "behavior_dist": full, "behavior_is_estimated": True}
+    return replace(data, notes=(*data.notes, note), **estimated)  # type: ignore[arg-type]
 
 
-def _frequencies(actions: Ints, n_actions: int) -> Floats:
-    counts = sum_by(actions, None, n_actions) + 0.5
-    return counts / counts.sum()
+def is_deterministic(data: Trajectories) -> bool:
+    """Whether the log was made by a rule that left nothing to chance."""
+    probs, least = data.behavior_probs, DETERMINISTIC if data.behavior_is_estimated else 1 - 1e-6
+    return probs is not None and data.n_actions > 1 and bool(probs.mean() >= least)
 
 
-def _counts(data: Trajectories, strength: float) -> Model:
-    """Each state's counts, plus `strength` actions spread as they are overall."""
-    states = np.zeros(data.n_rows, dtype=np.int64) if data.states is None else data.states
-    pairs, n_pairs = states * data.n_actions + data.actions, (states.max() + 1) * data.n_actions
-
-    def model(training: Bools, rows: Ints) -> Floats:
-        counts = sum_by(pairs, training, n_pairs).reshape(-1, data.n_actions)
-        overall = counts.sum(axis=0) + 0.5
-        smoothed = counts[states[rows]] + strength * overall / overall.sum()
-        return smoothed / smoothed.sum(axis=1, keepdims=True)
-
-    return model
-
-
-def _trees(data: Trajectories, rng: np.random.Generator) -> Model:
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
+def _inputs(data: Trajectories, folds: Ints, sample: Ints) -> Inputs:
     space, states = data.numbered_states()
-    features = space.observations(np.arange(space.size)).reshape(space.size, -1)
+    rows = np.arange(data.n_rows)
+    frequent = (data.actions[at[0]] for at in rows_of_frequent_actions(data.actions) if len(at))
+    signals = [Signal(rows, (data.actions == action) * 1.0) for action in frequent]
+    return Inputs.of(space, states, folds, sample, signals)
 
-    def model(training: Bools, rows: Ints) -> Floats:
-        chosen = rng.permutation(np.flatnonzero(training))[:MAX_TRAINING_ROWS]
-        actions = data.actions[chosen]
-        probs = np.zeros((len(rows), data.n_actions))
-        if len(np.unique(actions)) < 2:
-            return probs + _frequencies(actions, data.n_actions)
-        trees = HistGradientBoostingClassifier(
-            max_iter=40,
-            learning_rate=0.15,
-            max_leaf_nodes=int(np.clip(len(chosen) // 500, 4, 31)),
-            l2_regularization=5.0,
-            early_stopping=False,
-            random_state=0,
-        ).fit(features[states[chosen]], actions)
-        probs[:, trees.classes_] = trees.predict_proba(features[states[rows]])
-        return probs
 
+def _counts(data: Trajectories, folds: Ints, sample: Ints) -> Model:
+    """A state's counts in the other folds, plus some actions spread as they are overall."""
+    states = np.zeros(data.n_rows, dtype=np.int64) if data.states is None else data.states
+    own = sparse.csr_array(
+        (np.ones(data.n_rows), (states * N_FOLDS + folds, data.actions)),
+        shape=((states.max() + 1) * N_FOLDS, data.n_actions),
+    )
+    totals = sum(own[fold::N_FOLDS] for fold in range(N_FOLDS))
+    overall = sum_by(data.actions, None, data.n_actions) + 0.5
+    overall /= overall.sum()
+
+    def counts_at(rows: Ints) -> Floats:
+        return (totals[states[rows]] - own[states[rows] * N_FOLDS + folds[rows]]).toarray()
+
+    sampled, actions = counts_at(sample), data.actions[sample]
+    taken, sizes = sampled[np.arange(len(sample)), actions], sampled.sum(axis=1)
+
+    def likelihood(strength: float) -> float:
+        return float(np.log((taken + strength * overall[actions]) / (sizes + strength)).sum())
+
+    def model(rows: Ints) -> Floats:
+        counts = counts_at(rows) + best * overall
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    best = max(4.0 ** np.arange(-3, 7), key=likelihood)
     return model
-
-
-def _tempered(probs: Floats, overall: Floats, power: float, mix: float) -> Floats:
-    sharpened = probs**power
-    return (1 - mix) * sharpened / sharpened.sum(axis=1, keepdims=True) + mix * overall

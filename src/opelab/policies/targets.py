@@ -2,14 +2,13 @@
 
 import os
 import re
-import sys
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from opelab.configs import imported
 from opelab.data import DataError, Trajectories
 from opelab.data.arrays import Array, Floats, frozen
 from opelab.data.reading.names import action_label, in_order, is_whole
@@ -32,7 +31,8 @@ def with_target(data: Trajectories, target: Any) -> Trajectories:
         and not Path(target).exists()
         and re.fullmatch(r"[\w.]+:[\w.]+", target)
     ):
-        return _from_policy(data, as_policy(_imported(target)))
+        module, _, attributes = target.partition(":")
+        return _from_policy(data, as_policy(imported(module.removesuffix(".py"), attributes)))
     if isinstance(target, str | os.PathLike) or hasattr(target, "columns"):
         from opelab.policies.table_file import read_policy_table
 
@@ -46,17 +46,21 @@ def with_target(data: Trajectories, target: Any) -> Trajectories:
     return _from_policy(data, as_policy(target))
 
 
-def _imported(name: str) -> Any:
-    module, _, attributes = name.partition(":")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        found = import_module(module.removesuffix(".py"))
-        for attribute in attributes.split("."):
-            found = getattr(found, attribute)
-    except Exception as error:
-        raise DataError(f"the target {name} cannot be imported: {error!r}") from error
-    return found
+def with_same_actions(logs: list[Trajectories]) -> list[Trajectories]:
+    """One log with several targets, each of which may have named actions that the others lack."""
+    if all(log.labels == logs[0].labels for log in logs):
+        return logs
+    labels = in_order([label for log in logs for label in log.labels])
+    return [
+        log
+        if log.labels == labels
+        else replace(
+            _with_labels(log, labels),
+            target_probs=_spread(log.target_probs, log.labels, labels),
+            target_policy=None,
+        )
+        for log in logs
+    ]
 
 
 def _require_states(data: Trajectories, what: str) -> None:

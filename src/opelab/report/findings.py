@@ -5,13 +5,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from opelab.evaluation.diagnostics import describe
-from opelab.evaluation.ranking import Ranking
+from opelab.evaluation.ranking import Difference, Ranking
 from opelab.evaluation.result import Evaluation
 
 
 @dataclass(frozen=True)
 class Findings:
     setting: str
+    level: str  # as in "95%"
     headline: str
     reason: str
     rows: list[tuple[str, str, str, str]]  # estimator, value, interval, note
@@ -29,7 +30,7 @@ def findings(result: Evaluation) -> Findings:
     )
     if figures["function_class"]:
         setting += f" States: {figures['n_states']:,}, with {figures['function_class']} fits."
-    rows = []
+    rows, level = [], f"{100 * figures['level']:g}%"
     for name, x in result.items():
         note = "the behaviour policy's value" if name == "naive" else ""
         rows.append(
@@ -38,19 +39,21 @@ def findings(result: Evaluation) -> Findings:
     headline = "There is no estimate."
     if result.recommended:
         _, value, interval, _ = rows[list(result).index(result.recommended)]
-        headline = f"Value {value}" + f", 95% interval {interval}" * bool(interval)
+        headline = f"Value {value}" + f", {level} interval {interval}" * bool(interval)
         headline += f" ({result.recommended})"
     checks = describe(figures)
     if figures["guaranteed_lower"] is not None:
         checks.insert(
             0,
-            f"With a 95% guarantee, the value is at least {figures['guaranteed_lower']:.4g}.",
+            f"With a {level} guarantee, the value is at least {figures['guaranteed_lower']:.4g}.",
         )
     by_reason = defaultdict(list)
     for name, reason in result.left_out.items():
         by_reason[reason].append(name)
     left_out = [f"{', '.join(names)}: {reason}." for reason, names in by_reason.items()]
-    return Findings(setting, headline, result.reason, rows, checks, result.warnings, left_out)
+    return Findings(
+        setting, level, headline, result.reason, rows, checks, result.warnings, left_out
+    )
 
 
 def ranking_rows(ranking: Ranking) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
@@ -67,11 +70,17 @@ def ranking_rows(ranking: Ranking) -> tuple[list[tuple[str, ...]], list[tuple[st
         (
             f"{a} - {b}",
             *figures_of(*gap),
-            "better" if gap.lower > 0 else "worse" if gap.upper < 0 else "cannot tell",
+            _verdict(gap),
         )
         for (a, b), gap in ranking.differences.items()
     ]
     return candidates, differences
+
+
+def _verdict(gap: Difference) -> str:
+    if gap.lower is None or gap.upper is None:
+        return ""
+    return "better" if gap.lower > 0 else "worse" if gap.upper < 0 else "cannot tell"
 
 
 def figures_of(value: float | None, lower: float | None, upper: float | None) -> tuple[str, str]:

@@ -123,7 +123,7 @@ def _compare(cells: list[Cell], swept: list[str]) -> Comparison:
         "n_episodes",
     ]
     keys = ["env", "env.path", "function_class", "gamma"] if "env.path" in problem else keys
-    legend = "Estimates, and in brackets any 95% intervals: means over the seeds."
+    legend = "Estimates, and in brackets any intervals: means over the seeds."
     if truth is not None:
         legend = f"MSE ± standard error, seeds: {problem['n_seeds']}. Bold: within twice the best."
         legend += f" In brackets: the paper's Table {table}." if table else ""

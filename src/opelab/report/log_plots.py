@@ -21,7 +21,7 @@ def _estimates(result: Evaluation) -> Plot:
     shown = [(name, x.value, x.lower, x.upper) for name, x in result.items() if x.value is not None]
     plot = Plot(
         "Estimates",
-        "With 95% intervals, the widest cut off. Naive is the behaviour policy's value.",
+        "With their intervals, the widest cut off. Naive is the behaviour policy's value.",
     )
     with drawing(plot, height=max(0.2 * len(shown) + 0.9, 2), left=0.16) as axes:
         for row, (name, value, lower, upper) in enumerate(shown):

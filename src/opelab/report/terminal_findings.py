@@ -17,7 +17,9 @@ def print_evaluation(console: Console, result: Evaluation) -> None:
     console.print(Text(found.headline, style="bold green"))
     console.print(Text(f"{found.reason}\n\n{found.setting}"))
     console.print(
-        _table(["Estimator", "Value", "95% interval", ""], found.rows, result.recommended)
+        _table(
+            ["Estimator", "Value", f"{found.level} interval", ""], found.rows, result.recommended
+        )
     )
     _print_list(console, "Checks", found.checks)
     _print_list(console, "Left out (name one in --estimator to run it)", found.left_out)
@@ -26,11 +28,14 @@ def print_evaluation(console: Console, result: Evaluation) -> None:
 
 def print_ranking(console: Console, ranking: Ranking) -> None:
     candidates, differences = ranking_rows(ranking)
-    console.print(Text(findings(ranking.evaluations[ranking.order[0]]).setting))
+    best = findings(ranking.evaluations[ranking.order[0]])
+    console.print(Text(best.setting))
     console.print(
-        _table(["Candidate", "Value", "95% interval", "By"], candidates, ranking.order[0])
+        _table(["Candidate", "Value", f"{best.level} interval", "By"], candidates, ranking.order[0])
     )
-    console.print(_table(["Difference", "Value", "Paired 95% interval", ""], differences, None))
+    console.print(
+        _table(["Difference", "Value", f"Paired {best.level} interval", ""], differences, None)
+    )
     for name in ranking.order:
         found = findings(ranking.evaluations[name])
         _print_list(console, name, [found.reason, *found.warnings])

@@ -61,7 +61,7 @@ def _episodes(
     if len({name.casefold() for name in names}) < len(names):
         notes.append("Some states differ only in letter case. They count as different states.")
     place = table.place  # the table itself need not outlive this call
-    data = assemble(
+    fields = assemble(
         lengths=lengths,
         actions=actions,
         rewards=table.numbers("reward")[order],
@@ -82,8 +82,7 @@ def _episodes(
         absent = [name for name in ("episode", "step", "terminated") if name not in table]
         hint = f" If one is the {' or '.join(absent)} column, name it with --column." * bool(absent)
         notes.append(f"Columns that were not used: {', '.join(unread)[:300]}.{hint}")
-    object.__setattr__(data, "notes", tuple(notes))  # `replace` would check every row again
-    return data
+    return Trajectories(**fields, notes=tuple(notes))
 
 
 def _propensities(

@@ -10,7 +10,7 @@ from opelab.data.reading.table import Labels, Table
 from opelab.data.states import Column
 from opelab.errors import DataError
 
-MAX_CATEGORIES, MAX_FEATURE_ENTRIES = 1000, 10**9
+MAX_FEATURE_ENTRIES = 10**9
 
 
 class Observations(NamedTuple):
@@ -32,42 +32,41 @@ def read_observations(table: Table, order: Ints, last_rows: Ints) -> Observation
         map(str.isdigit, endings)
     ):
         names = [f"obs_{ending}" for ending in endings]  # obs_10 comes after obs_9
-    columns, blocks, final_blocks, width = [], [], [], 0
-    for name in names:
-        column, values, finals = _feature(table, name, last_rows)
-        width += column.width
-        if width * table.n_rows > MAX_FEATURE_ENTRIES:
-            problem = f"rows times features must be at most {MAX_FEATURE_ENTRIES:,}; give fewer"
-            raise DataError(problem, column=table.header(name), place=table.name)
+    if len(names) * table.n_rows > MAX_FEATURE_ENTRIES:
+        problem = f"rows times features must be at most {MAX_FEATURE_ENTRIES:,}; give fewer"
+        raise DataError(problem, column="obs_*", place=table.name)
+    has_next = all(f"next_{name}" in table for name in names)
+    rows = np.empty((table.n_rows, len(names)))
+    finals, columns = np.empty((len(last_rows) * has_next, len(names))), []
+    for index, name in enumerate(names):
+        column, values, reached = _feature(table, name, last_rows)
         columns.append(column)
-        blocks.append(column.encode(values[order]))
-        final_blocks.append(column.encode(finals))
-    finals = np.hstack(final_blocks)
-    has_final = np.isfinite(finals.sum(axis=1))
-    return Observations(np.hstack(blocks), finals, has_final, columns=tuple(columns))
+        rows[:, index], finals[:, index] = values[order], reached[: len(finals)]
+    if not has_next:
+        return Observations(rows, columns=tuple(columns))
+    return Observations(rows, finals, ~np.isnan(finals).all(axis=1), columns=tuple(columns))
 
 
 def _feature(table: Table, name: str, last_rows: Ints) -> tuple[Column, Array, Array]:
-    """Numbers, or places among categories if most of the column is not numbers."""
-    if (
-        np.isnan(values := table.try_numbers(name)).mean() < 0.5
-        or table.empty(name)[np.isnan(values)].all()
-    ):
+    """Numbers, or places among categories if most filled cells are not numbers."""
+    unread = np.isnan(values := table.try_numbers(name))
+    n_texts = np.count_nonzero(unread & ~table.empty(name)) if unread.any() else 0
+    if n_texts < np.count_nonzero(~unread) or not n_texts:
         finals = np.full(len(last_rows), np.nan)
         if f"next_{name}" in table:
             finals = table.numbers(f"next_{name}", optional=True)[last_rows]
         table.refuse(np.isinf(values), name, "a feature must be finite")
-        return Column(name), table.numbers(name), finals
-    categories, codes, finals = _with_next(table, name, last_rows)
-    if len(categories) > MAX_CATEGORIES:
-        problem = f"it has over {MAX_CATEGORIES:,} categories; group them, or leave the column out"
-        raise DataError(problem, column=table.header(name), place=table.name)
+        return Column(name), table.checked_numbers(name, values, optional=True), finals
+    categories, *places = _with_next(table, name, last_rows, optional=True)
+    codes, finals = (np.where(x < 0, np.nan, x) for x in places)
     return Column(name, tuple(map(str, categories))), codes, finals
 
 
-def _with_next(table: Table, name: str, last_rows: Ints) -> tuple[Array, Ints, Ints]:
+def _with_next(
+    table: Table, name: str, last_rows: Ints, *, optional: bool = False
+) -> tuple[Array, Ints, Ints]:
     """The labels of a column and of its next_ column, and both as places among them (or -1)."""
-    own = table.labels(name)
+    own = table.labels(name, optional=optional)
     if f"next_{name}" not in table:
         return own.values, own.codes, np.full(len(last_rows), -1)
     following = table.labels(f"next_{name}", optional=True)
@@ -78,4 +77,4 @@ def _with_next(table: Table, name: str, last_rows: Ints) -> tuple[Array, Ints, I
         parts = [part.astype(str).astype(object) for part in parts]
     labels, places = np.unique(np.concatenate(parts), return_inverse=True)
     codes[codes >= 0] = places[len(own.values) :]
-    return labels, places[own.codes], codes
+    return labels, np.where(own.codes < 0, -1, places[own.codes]), codes

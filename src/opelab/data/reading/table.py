@@ -78,7 +78,10 @@ class Table:
 
     def numbers(self, name: str, *, optional: bool = False) -> Floats:
         """With `optional`, an empty cell is NaN."""
-        values = self.try_numbers(name)
+        return self.checked_numbers(name, self.try_numbers(name), optional=optional)
+
+    def checked_numbers(self, name: str, values: Floats, *, optional: bool) -> Floats:
+        """What `try_numbers` gave, unless a cell could not be read."""
         if (bad := np.isnan(values)).any():
             bad &= ~self.empty(name) if optional else True
             self.refuse(bad, name, "a number is needed here; fill it in")

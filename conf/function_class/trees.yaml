@@ -1,0 +1,5 @@
+_target_: opelab.function_classes.Trees
+max_features: 160  # splits, over all trees
+n_leaves: 6
+learning_rate: 0.4
+ridge: null  # the best on held-out rows

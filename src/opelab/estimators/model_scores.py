@@ -1,0 +1,65 @@
+"""The scores of the fitted model's value, and what is said of where it has no data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from opelab.data.arrays import divide
+from opelab.estimators.cross_fitting import in_sample, nuisances, unseen_steps
+from opelab.estimators.fits import whole_fit, whole_occupancy
+from opelab.estimators.multistep import multistep_scores
+from opelab.estimators.problem import Problem, shared
+from opelab.estimators.representation import representation
+from opelab.estimators.support import unsupported
+from opelab.inference import Scores
+from opelab.inference.ladder import suggested_bias, what_a_correction_leaves
+
+
+@shared
+def model_scores(problem: Problem) -> Scores:
+    """A table's FQE, or on features the debiased estimate. Both need a Markov state."""
+    data, found = problem.data, nuisances(problem)
+    scores = found.debiased
+    if problem.function_class.is_table_for(data):
+        return with_structural_doubt(problem, replace(scores, value=whole_fit(problem).value))
+    # Only one step with its true propensities has a ratio that is known, and so no bias.
+    if problem.is_sequential or data.behavior_probs is None or data.behavior_is_estimated:
+        plug_in = Scores.of(found.values.expected[data.first_rows], data.n_episodes)
+        scores = replace(scores, bias=what_a_correction_leaves(scores.minus(plug_in)))
+    if representation(problem).state_emphasis is not None:
+        scores = _toward_in_sample(scores, in_sample(problem).debiased)
+    return with_structural_doubt(problem, scores)
+
+
+def _toward_in_sample(held_out: Scores, own: Scores) -> Scores:
+    """Where the target keeps to a few of the rows, a fold that lacks some of them can be far off.
+    So the two estimates are weighed by the noise that each brings. The interval is still the
+    held-out one's."""
+    errors = np.array([own.standard_error, held_out.minus(own).standard_error])
+    share = float(divide(errors[0], np.hypot(*errors), 1.0) ** 2)
+    return held_out.centred_on(own.value + share * (held_out.value - own.value))
+
+
+@shared
+def checked_model_scores(problem: Problem) -> Scores:
+    """Allowing for the bias of a table's guess at pairs that it never saw."""
+    scores, data = model_scores(problem), problem.data
+    is_table = problem.function_class.is_table_for(data)
+    if not is_table or data.behavior_probs is None or not unseen_steps(whole_occupancy(problem)):
+        return scores
+    weighted = nuisances(problem).debiased_by_state or next(multistep_scores(problem))[1]
+    return replace(scores, bias=suggested_bias(scores, weighted))
+
+
+def with_structural_doubt(problem: Problem, scores: Scores) -> Scores:
+    margins = unsupported(problem).margins(problem, scores.value)
+    return replace(scores, structural=scores.structural.at_least(margins))
+
+
+def unseen_in_table(problem: Problem) -> dict[str, float]:
+    """The share of the target's steps that take an unseen pair, and their number an episode."""
+    if not problem.function_class.is_table_for(problem.data):
+        return {}
+    occupancy = whole_occupancy(problem)
+    steps = unseen_steps(occupancy)
+    return {"unseen_mass": steps / occupancy.n_steps, "unseen_steps": steps}

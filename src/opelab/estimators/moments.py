@@ -1,0 +1,103 @@
+"""The sums over rows that a Bellman equation needs. They add across chunks, folds and workers."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import add
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from opelab.data.arrays import Floats, Ints
+from opelab.data.states import UNKNOWN
+from opelab.estimators.problem import Problem
+from opelab.estimators.transitions import Transitions
+from opelab.function_classes.basis import Moment, Rows
+from opelab.function_classes.representation import Representation
+
+
+class Starts(NamedTuple):
+    mass: Floats  # sum over episodes of the expected psi(s_0, .)
+    n_episodes: int
+
+
+class Rewards(NamedTuple):
+    gram: Moment  # sum psi psi'
+    sums: Floats  # sum psi (r - the log's mean reward)
+
+
+class Moves(NamedTuple):
+    gram: Moment  # sum psi psi' over the rows whose outcome is known
+    cross: Moment  # sum psi E[psi(s', .)]'
+    weight: float
+
+
+class Moments(NamedTuple):
+    starts: Starts
+    rewards: list[Rewards]  # for each period
+    moves: list[Moves]  # likewise; or one for all; or none, if only the first reward counts
+
+
+Sums = TypeVar("Sums", Starts, Rewards, Moves)
+
+
+def total(parts: Iterable[Sums]) -> Sums:
+    return reduce(lambda one, other: type(one)(*map(add, one, other)), parts)
+
+
+def combined(parts: Sequence[Moments]) -> Moments:
+    starts, rewards, moves = zip(*parts, strict=True)
+    return Moments(
+        total(starts),
+        [total(period) for period in zip(*rewards, strict=True)],
+        [total(period) for period in zip(*moves, strict=True)],
+    )
+
+
+def moments(
+    problem: Problem,
+    features: Representation,
+    rows: Ints,
+    first_rows: Ints,
+    log: Transitions,
+    chosen: Ints,
+    scale: float = 1.0,
+) -> Moments:
+    """Of the rewards at `rows`, and of the `chosen` transitions, each standing for `scale`."""
+    steps, periods = problem.data.steps, features.periods
+    rewards = [_rewards(problem, features, rows[at]) for at in periods.split(steps, rows)]
+    parts = periods.split(steps, log.points[chosen]) if periods.moves_differ else [slice(None)]
+    moves = [_moves(features, log, chosen[at], scale) for at in parts if problem.is_sequential]
+    return Moments(_starts(problem, features, first_rows), rewards, moves)
+
+
+def _starts(problem: Problem, features: Representation, rows: Ints) -> Starts:
+    mass = np.zeros(features.basis.size)
+    for at, chunk in features.basis.in_chunks(rows, problem.data.n_actions):
+        probs = problem.data.target_probs[rows[at]]
+        mass += chunk.sum_under(probs / probs.sum(axis=1, keepdims=True, dtype=np.float64))
+    return Starts(mass, len(rows))
+
+
+def _rewards(problem: Problem, features: Representation, rows: Ints) -> Rewards:
+    def of_chunk(own: Ints, chunk: Rows) -> Rewards:
+        weights, actions = features.weights(own), problem.data.actions[own]
+        centred = problem.data.rewards[own] - problem.mean_reward
+        return Rewards(chunk.gram(weights, actions), chunk.sum_at(weights * centred, actions))
+
+    return total(of_chunk(rows[at], chunk) for at, chunk in features.basis.in_chunks(rows))
+
+
+def _moves(features: Representation, log: Transitions, chosen: Ints, scale: float) -> Moves:
+    basis = features.basis
+
+    def of_chunk(own: Ints, chunk: Rows) -> Moves:
+        actions, following = log.actions[own], log.following[own]
+        weights = scale * log.weights[own] * features.weights(log.points[own])
+        going_on = weights * (following != UNKNOWN)
+        if log.continuation is not None:
+            going_on *= log.continuation[own]
+        cross = basis.cross(chunk, going_on, actions, following.clip(0), log.target_at)
+        return Moves(chunk.gram(weights, actions), cross, weights.sum())
+
+    chunks = basis.in_chunks(log.points[chosen], basis.cross_width)
+    return total(of_chunk(chosen[at], chunk) for at, chunk in chunks)

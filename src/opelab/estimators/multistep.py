@@ -1,0 +1,75 @@
+"""Between the debiased model and WDR: each Bellman error weighed by its last k action ratios.
+
+    mean V(s_0) + sum_t gamma^t mean(w(s_t-k+1) rho_t-k+1:t (r_t + gamma V(s_t+1) - Q(s_t, a_t)))
+
+The state ratio w answers only for what came before those k steps. So as k grows, less rests on the
+model and on the state being Markov (Yuan, Chandak, Giguere, Thomas and Niekum, 2021).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opelab.data.arrays import Floats, Ints, compiled, divide
+from opelab.estimators.cross_fitting import extreme_influence, nuisances
+from opelab.estimators.problem import Problem
+from opelab.estimators.transitions import outcome_weights
+from opelab.function_classes.inputs import N_FOLDS
+from opelab.inference import Scores
+
+FEWEST_EFFECTIVE = 10  # episodes: with fewer, the weights have given out
+
+
+def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
+    """For k = 1, 2, 4, ... short of the longest episode, until the weights give out."""
+    data, found = problem.data, nuisances(problem)
+    taken, expected = found.values
+    errors = data.rewards + found.values.ahead(data, problem.gamma) - taken
+    known, running = outcome_weights(data, data.censored), found.running.clip(0)
+    products, weights, k = data.ratios.copy(), np.empty(data.n_rows), 1
+    while k == 1 or k < data.longest:
+        sums, squares = _weigh(data.offsets, k, products, found.state_ratios, known, weights)
+        # Each step's weights sum to the chance that the target takes that step.
+        scales = divide(running, sums) * data.n_episodes
+        size = float(running.sum() / (running @ divide(squares, sums**2, 1.0)))
+        if not (size >= FEWEST_EFFECTIVE or k == 1):
+            return
+        terms = expected[data.first_rows] + _corrections(data.offsets, weights, scales, errors)
+        typical = float(scales**2 @ squares / (scales @ sums or 1))
+        scores = Scores.of(terms, size, extreme_influence(problem, typical, found.reward_errors))
+        yield k, scores.allowing_for(problem.folds(N_FOLDS))
+        _double(data.offsets, k, products)
+        k *= 2
+
+
+@compiled
+def _weigh(
+    offsets: Ints, k: int, products: Floats, state_ratios: Floats, known: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Fills `weights`, and returns their sums and squares by step."""
+    sums, squares = np.zeros((2, np.diff(offsets).max()))
+    for episode in range(len(offsets) - 1):
+        first = offsets[episode]
+        for row in range(first, offsets[episode + 1]):
+            before = max(state_ratios[row - k + 1], 0.0) if row - k + 1 > first else 1.0
+            weights[row] = before * products[row] * known[row]
+            sums[row - first] += weights[row]
+            squares[row - first] += weights[row] ** 2
+    return sums, squares
+
+
+@compiled
+def _corrections(offsets: Ints, weights: Floats, scales: Floats, errors: Floats) -> Floats:
+    totals = np.zeros(len(offsets) - 1)
+    for episode in range(len(totals)):
+        for row in range(offsets[episode], offsets[episode + 1]):
+            totals[episode] += scales[row - offsets[episode]] * weights[row] * errors[row]
+    return totals
+
+
+@compiled
+def _double(offsets: Ints, k: int, products: Floats) -> None:
+    """From products of the last k ratios to those of the last 2k."""
+    for episode in range(len(offsets) - 1):
+        for row in range(offsets[episode + 1] - 1, offsets[episode] + k - 1, -1):
+            products[row] *= products[row - k]

@@ -1,0 +1,88 @@
+"""Corrections to a Q function, each for a run of steps."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from opelab.data.arrays import Floats, Ints, offsets_of
+from opelab.estimators.problem import Problem
+from opelab.estimators.results import QFunction, RowValues
+from opelab.function_classes.basis import Basis, Regression
+from opelab.function_classes.fitted import as_arrays, corrected_arrays
+from opelab.function_classes.tabular import Table
+
+
+class Block(NamedTuple):
+    first: int
+    stop: int
+    rows: Ints  # in the order of their steps
+
+
+def step_blocks(problem: Problem, min_rows: int) -> Iterator[Block]:
+    """From the last to the first, each as short as it can be while it has `min_rows` rows."""
+    data = problem.data
+    starts, stop = offsets_of(data.running[:-1]), data.longest
+    while stop:
+        first = int(starts.searchsorted(starts[stop] - min_rows, side="right")) - 1
+        first = first if first > 0 and starts[first] >= min_rows else 0
+        yield Block(first, stop, data.rows_by_step[starts[first] : starts[stop]])
+        stop = first
+
+
+class Correction:
+    """The regression of what a Q function still lacks, on one block's rows.
+
+    A table's covers only the block's own cells, and is zero where they have no row.
+    """
+
+    def __init__(self, problem: Problem, basis: Basis, block: Block, weights: Floats) -> None:
+        data, points = problem.data, block.rows
+        if isinstance(basis, Table):
+            cells = problem.cells.at(block.first, block.stop)
+            states = problem.cells.of_row[points] - cells.start
+            basis, points = (
+                Table(states, cells.stop - cells.start, data.n_actions),
+                np.arange(len(states)),
+            )
+        self._regression = Regression(basis, points, data.actions[block.rows], weights)
+        self._solve = basis.correction_solver(self._regression.gram)
+        self._probs = data.target_probs.take(block.rows, axis=0)
+
+    def fit(self, targets: Floats) -> Floats:
+        return self._solve(self._regression.sums(targets))
+
+    def values(self, theta: Floats) -> RowValues:
+        return RowValues(self._regression.at(theta), self._regression.under(theta, self._probs))
+
+
+def timeless(problem: Problem, basis: Basis, theta: Floats, levels: Floats) -> QFunction:
+    """One function for all steps, plus `levels` (steps,)."""
+    data = problem.data
+    if isinstance(basis, Table):
+        cells = problem.cells
+        return QFunction(theta.reshape(basis.n_states, -1)[cells.state] + levels[cells.step, None])
+    values = RowValues(levels[data.steps], levels[data.steps])
+    _add(problem, basis, theta, np.arange(data.n_rows), values)
+    return QFunction(values, fit=as_arrays(basis, theta + levels[0] * basis.constant))
+
+
+def _add(problem: Problem, basis: Basis, theta: Floats, rows: Ints, values: RowValues) -> None:
+    for at, chunk in basis.in_chunks(rows):
+        own = rows[at]
+        values.taken[own] += chunk.at(theta, problem.data.actions[own])
+        values.expected[own] += chunk.under(theta, problem.data.target_probs[own])
+
+
+def corrected(
+    problem: Problem, basis: Basis, q: QFunction, corrections: list[tuple[Block, Floats]]
+) -> QFunction:
+    """`q` plus each block's correction. They come from the last block to the first."""
+    if not isinstance(q.values, RowValues):
+        changes = np.concatenate([theta for _, theta in reversed(corrections)])
+        return QFunction(q.values + changes.reshape(q.values.shape), diagnostics=q.diagnostics)
+    values = RowValues(*(x.copy() for x in q.values))
+    for block, theta in corrections:
+        _add(problem, basis, theta, block.rows, values)
+    fit = corrected_arrays(q.fit, basis, corrections[-1][1])
+    return QFunction(values, fit=fit, diagnostics=q.diagnostics)

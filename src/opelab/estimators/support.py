@@ -1,0 +1,105 @@
+"""Structural doubt: the target's mass where the behaviour policy never goes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from opelab.data import Trajectories
+from opelab.data.arrays import Floats, chunks, divide, sum_by
+from opelab.estimators.cross_fitting import nuisances, unseen_steps
+from opelab.estimators.fits import whole_occupancy
+from opelab.estimators.problem import Problem, shared
+from opelab.inference import Margins
+
+SIGNIFICANT = 3.0  # standard errors by which the mean ratio must fall short of 1
+ROUNDING = 0.0101  # probabilities may be written with two decimals
+MAX_PAIRS = 2 * 10**6  # of rows and actions that an estimated behaviour policy is examined on
+
+
+class Unsupported(NamedTuple):
+    share: float = 0.0  # of the target's steps
+    steps: float = 0.0  # discounted, in an episode
+    chance: float = 0.0  # at most, that an episode has such a step
+    advantage: float = 0.0  # what the model supposes that such episodes gain over the others
+
+    def margins(self, problem: Problem, value: float) -> Margins:
+        """Those episodes may have any return."""
+        low, high = problem.bounds.likely
+        supposed = min(max(value + self.advantage, low), high)
+        margins = Margins(supposed - low, high - supposed).times(self.chance)
+        return margins.at_least(problem.bounds.likely_room(value).times(self.chance**2))
+
+
+@shared
+def unsupported(problem: Problem) -> Unsupported:
+    data, found = problem.data, nuisances(problem)
+    visits, n_steps = found.state_ratios.clip(0), float(found.running.sum())
+    visits = divide(visits, visits.sum(), 1 / data.n_rows)
+    if data.behavior_probs is None:
+        is_table = problem.function_class.is_table_for(data)
+        steps = unseen_steps(whole_occupancy(problem)) if is_table else 0.0
+        return Unsupported(steps / n_steps, steps, min(steps, 1.0))
+    share, error = unsupported_share(data, visits)
+    if not share:
+        return Unsupported()
+    # Logged actions, weighed by the ratio, stand for the supported part of V. This is the rest.
+    taken, expected = found.values
+    weights = sum_by(data.steps, visits, data.longest)
+    usual = divide(sum_by(data.steps, visits * expected, data.longest), weights)[data.steps]
+    advantage = visits @ (expected - usual - data.ratios * (taken - usual)) / share
+    chance = min((share + 2 * error) * n_steps, 1.0)
+    return Unsupported(share, share * n_steps, chance, float(advantage))
+
+
+def unsupported_share(data: Trajectories, visits: Floats) -> tuple[float, float]:
+    """Of the target's steps, with its standard error. `visits` (rows,) sums to 1."""
+    if data.behavior_dist is None:
+        return _shortfall(data, visits)
+    if data.behavior_is_estimated:
+        return _mass_below(data, visits, _never_taken(data))
+    exact = _mass_below(data, visits, 0.0)
+    return exact if exact[0] else _shortfall(data, visits)
+
+
+def _shortfall(data: Trajectories, visits: Floats) -> tuple[float, float]:
+    """The mean ratio falls short of 1 by just the mass that the log lacks."""
+    shortfall = float(1 - visits @ data.ratios)
+    error = float(np.linalg.norm(visits * (data.ratios - 1 + shortfall)))
+    return (shortfall, error) if shortfall > max(SIGNIFICANT * error, ROUNDING) else (0.0, 0.0)
+
+
+def _mass_below(data: Trajectories, visits: Floats, never: float) -> tuple[float, float]:
+    behavior = data.behavior_dist
+    assert behavior is not None
+    if behavior.min() > never:
+        return 0.0, 0.0
+    masses = np.concatenate(
+        [
+            (data.target_probs[rows] * (behavior[rows] <= never)).sum(axis=1)
+            for rows in chunks(data.n_rows, data.n_actions)
+        ]
+    )
+    share = float(visits @ masses)
+    return share, float(np.linalg.norm(visits * (masses - share)))
+
+
+def _never_taken(data: Trajectories) -> float:
+    """The estimated probability at and below which actions are all but never logged, or 0.
+
+    In the order of their probabilities, pairs of a row and an action count as rare for as long as
+    the target's mass is over sqrt(rows) times the number taken: weights past that point do more
+    harm than good (Ionides, 2008). They count as never taken if it is five times that.
+    """
+    assert data.behavior_dist is not None
+    rows = slice(None, None, data.n_rows * data.n_actions // MAX_PAIRS + 1)
+    probs, actions = data.behavior_dist[rows], data.actions[rows]
+    is_low = probs < 0.5 / data.n_actions
+    levels, places = np.unique(probs[is_low], return_inverse=True)
+    masses = sum_by(places, data.target_probs[rows][is_low], len(levels)).cumsum()
+    is_taken = actions[:, None] == np.arange(data.n_actions)
+    counts, ratio = sum_by(places, is_taken[is_low], len(levels)).cumsum(), math.sqrt(len(actions))
+    excess = masses - ratio * (counts + 2)
+    if not len(excess) or excess[best := int(excess.argmax())] <= 0:
+        return 0.0
+    return float(levels[best]) if masses[best] > 5 * ratio * counts[best] else 0.0

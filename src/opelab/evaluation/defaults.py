@@ -1,0 +1,43 @@
+"""Which estimators run when none is named: `auto`, and those beside it that the log can afford."""
+
+from opelab.estimators import Problem
+from opelab.estimators.base import N_REFITS
+
+ALWAYS = ("auto", "naive", "is", "step_is", "wis", "step_wis")
+ON_GIVEN_Q = ("direct", "dr", "wdr", "magic")
+ON_FQE = ("fqe", "dr_fqe", "wdr_fqe", "magic_fqe")  # `auto` has done most of their work
+WITH_FQES_SCORES = ("sa_ratio", "drl")
+REFITTED = ("ih", "mdp", "reg", "mrdr", "retrace", "q_lambda", "tree")
+
+
+def default_names(
+    problem: Problem, *, has_q: bool, intervals: bool
+) -> tuple[list[str], dict[str, str]]:
+    """The names to run, and the reason for each that is left out."""
+    optional = (*ON_FQE, *WITH_FQES_SCORES, *REFITTED)
+    reasons = {name: _reason_to_skip(problem, name, intervals) for name in optional}
+    names = [*ALWAYS, *ON_GIVEN_Q * has_q, *(name for name in optional if not reasons[name])]
+    return names, {name: reason for name, reason in reasons.items() if reason}
+
+
+def _reason_to_skip(problem: Problem, name: str, intervals: bool) -> str | None:
+    """Costs are rough seconds from sizes alone, and so the same on any machine."""
+    data = problem.data
+    if data.space is None:
+        return "it needs a 'state' column or 'obs_*' columns"
+    if name == "mrdr" and data.behavior_dist is None:
+        return "it needs 'behavior_prob_<action>' for every action"
+    if name in ON_FQE:
+        return None
+    n_pairs = data.space.size * data.n_actions
+    n_moves = min(data.n_rows, n_pairs * data.space.size)
+    n_rounds = min(data.horizon, 30 / (1 - problem.gamma + 1e-9))
+    one = n_rounds * (1e-4 + 4e-8 * n_pairs + 1e-8 * n_moves) + 6e-5 * data.longest
+    one += data.n_rows * (1e-7 + 1e-8 * data.n_actions ** (2 if name == "mrdr" else 1))
+    one += 0 if problem.function_class.is_table_for(data) else 3
+    budget = 1 + 1e-6 * data.n_rows
+    if name in WITH_FQES_SCORES:
+        return "it refits what FQE has fitted, which is slow at this size" if 3 * one > 1 else None
+    if intervals and one * (N_REFITS + 1) > min(budget / 2, 1):
+        return f"its interval takes {N_REFITS} more fits"
+    return "its fit is slow at this size" if one > min(budget, 2) else None

@@ -1,0 +1,143 @@
+"""The estimates on `auto`'s ladder, from the one that assumes most to those that assume least."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+from opelab.data.history import with_history
+from opelab.estimators import FQE, DirectMethod, DoublyRobust, ImportanceSampling, NoEstimate
+from opelab.estimators.cross_fitting import nuisances
+from opelab.estimators.doubly_robust import cross_fitted_wdr, hybrid_status
+from opelab.estimators.model_scores import model_scores, with_structural_doubt
+from opelab.estimators.multistep import FEWEST_EFFECTIVE, multistep_scores
+from opelab.estimators.problem import Problem, shared
+from opelab.estimators.representation import representation
+from opelab.estimators.status import OK
+from opelab.estimators.weighted_scores import overlap_of
+from opelab.evaluation.markov import Memory, missing_memory, policies_know_more
+from opelab.evaluation.question import as_labels
+from opelab.function_classes import BestHeldOut, Linear, Neural, Tabular
+from opelab.inference import Scores
+from opelab.inference.ladder import Rung, mixture
+
+ROWS_PER_STATE = 10  # with fewer, a table with memory is too thin to use
+MAX_WINDOW = 4
+LEAST_SPREAD = 0.75  # of the model's; two standard errors of one log differ by less
+
+
+@shared
+def rungs(problem: Problem, given: DirectMethod | None) -> list[Rung]:
+    """`given` is a Q function of the user's, for WDR."""
+    found: list[Rung] = []
+    if problem.data.space is not None:
+        with suppress(NoEstimate):
+            for rung in _on_a_model(modelled(problem)):
+                found.append(rung)
+    weighted = [("WDR on the given Q", DoublyRobust(given, normalise=True))] if given else []
+    for name, estimator in [
+        *weighted,
+        ("step WIS", ImportanceSampling(stepwise=True, normalise=True)),
+        *[("WIS", ImportanceSampling(normalise=True))] * (problem.data.longest > 1),
+    ]:
+        if problem.evaluate(estimator).status == OK:
+            found.append(_weighted(problem, name, problem.scores(estimator)))
+    return found
+
+
+def modelled(problem: Problem) -> Problem:
+    """Features that take few distinct values are a table, whatever the function class."""
+    data = problem.data
+    is_table = problem.function_class.is_table_for(data)
+    return _as_table(problem) if BestHeldOut().is_table_for(data) and not is_table else problem
+
+
+@shared
+def _as_table(problem: Problem) -> Problem:
+    return problem.variant(function_class=BestHeldOut())
+
+
+def _on_a_model(problem: Problem) -> Iterator[Rung]:
+    if problem.function_class.is_table_for(problem.data):
+        models = list(_tables(problem))
+    else:
+        models = [Rung("the debiased model", _debiased_model(problem), is_model=True)]
+    yield from models
+    if problem.data.behavior_probs is None:
+        return
+    if (by_state := nuisances(problem).debiased_by_state) and not models[0].is_rejected:
+        # A thin table's steps have too few rows each to check it. Pooled, they have enough.
+        yield Rung("the debiased model", with_structural_doubt(problem, by_state))
+    elif problem.data.longest > 1:
+        yield from _multistep(problem, models)
+    if hybrid_status(problem) == OK:
+        yield _weighted(problem, "WDR", cross_fitted_wdr(problem))
+
+
+def _multistep(problem: Problem, models: list[Rung]) -> Iterator[Rung]:
+    # Where a state needs memory, weights on k steps mend about as much as k / 2 steps of it.
+    has_memory = len(models) > 1
+    for k, scores in multistep_scores(problem):
+        if has_memory and k / 2 <= models[-1].depth:
+            continue
+        yield Rung(
+            f"the model with {k} step{'s' * (k > 1)} of weights",
+            with_structural_doubt(problem, scores),
+            depth=k,
+            has_given_out=_has_given_out(scores, models[0].scores),
+        )
+
+
+def _has_given_out(scores: Scores, model: Scores) -> bool:
+    """Nothing varies less than the model. Weights that seem to have missed where the target goes."""
+    is_too_steady = scores.standard_error < LEAST_SPREAD * model.standard_error
+    return scores.effective_size < FEWEST_EFFECTIVE or is_too_steady
+
+
+def _weighted(problem: Problem, name: str, scores: Scores) -> Rung:
+    is_missing = overlap_of(problem, problem.step_weights, True).missing > 0
+    is_sound = scores.effective_size >= FEWEST_EFFECTIVE and not is_missing
+    return Rung(name, scores, math.inf, has_given_out=not is_sound)
+
+
+def _model_scores(problem: Problem) -> Scores:
+    """One episode cannot be split into folds, and still gives a model."""
+    try:
+        return model_scores(problem)
+    except NoEstimate:
+        return problem.scores(FQE())
+
+
+def _debiased_model(problem: Problem) -> Scores:
+    """Over many steps of smooth motion the features' errors compound, and no weights reach far
+    enough to show it. A class of another kind errs otherwise, so their gap stands in."""
+    own, features = _model_scores(problem), representation(problem)
+    if features.state_emphasis is None:
+        return own
+    other_class = Linear() if features.basis.name == "neural" else Neural(device="cpu")
+    try:
+        return mixture(own, model_scores(problem.variant(function_class=other_class)))
+    except NoEstimate:
+        return own
+
+
+def _tables(problem: Problem) -> Iterator[Rung]:
+    """FQE, then with ever more memory for as long as its errors show that it is needed."""
+    data, memory, was_rejected = as_labels(problem.data), Memory(0, False), False
+    while True:
+        scores, needed = _model_scores(problem), missing_memory(problem, data, memory)
+        is_hopeless = needed is None and policies_know_more(problem)  # memory would not mend that
+        is_rejected = is_hopeless or needed is not None
+        yield Rung(
+            f"FQE{memory}", scores, memory.window + 1, is_model=True, is_rejected=is_rejected
+        )
+        if is_hopeless or not (is_rejected or was_rejected):
+            return
+        # What was hidden fades with memory and need not vanish, so one more step checks it.
+        memory, was_rejected = needed or Memory(memory.window + 1, memory.has_step), is_rejected
+        wider = with_history(data, memory.window, with_step=memory.has_step)
+        if (
+            memory.window > MAX_WINDOW
+            or wider.numbered_states()[0].size * ROWS_PER_STATE > data.n_rows
+        ):
+            return
+        problem = problem.variant(data=wider, function_class=Tabular())

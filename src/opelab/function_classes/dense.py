@@ -1,0 +1,207 @@
+"""Ridge regression on dense features: f(s, a) = phi(s)' shared + phi(s)[:m]' own_a.
+
+theta is `shared` (p,) and then `own` (actions, m). Only the first m features act differently for
+each action, so that the size stays bounded however many actions there are.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from opelab.data.arrays import Array, Floats, Ints, unit_of
+from opelab.function_classes.basis import Moment, Points, Ridge, Rows, Solver, Target
+from opelab.function_classes.features import LEADING_INPUTS, Design, Features
+from opelab.function_classes.inputs import MAX_INPUTS, Inputs
+from opelab.function_classes.learned import ROWS_PER_COEFFICIENT, LearnedBasis
+
+# Own coefficients. An iterated fit has a moment for each pair of them, and a single one does not.
+MAX_OWN_IF_ITERATED, MAX_OWN = 900, 12_000
+ROWS_PER_OWN, FEWEST_OWN = 8, 16  # more than an action's rows can tell apart would only cost time
+MAX_ACTIONS_WITH_OWN_LEVEL = 2000
+MAX_CROSS_PRODUCTS = 3e10  # about a second
+
+
+def dense_design(features: Features, encoded: Array) -> Array:
+    """A constant, the inputs and their features, in the order in which actions get their own."""
+    leading, others = np.split(encoded[:, :MAX_INPUTS], [LEADING_INPUTS], axis=1)
+    blocks = np.ones((len(encoded), 1)), leading, features(encoded), others
+    return np.concatenate(blocks, axis=1, dtype=np.float32)
+
+
+class DenseBasis(LearnedBasis):
+    may_diverge = True
+
+    def __init__(
+        self, name: str, inputs: Inputs, features: Features, n_actions: int, is_sequential: bool
+    ) -> None:
+        super().__init__(name, inputs, features, n_actions)
+        self.entries_per_row = p = self.design_of(inputs[:1]).shape[1]
+        affordable = (MAX_OWN_IF_ITERATED if is_sequential else MAX_OWN) // n_actions
+        affordable = min(affordable, max(len(inputs) // n_actions // ROWS_PER_OWN, FEWEST_OWN))
+        self._m = min(p, max(affordable, n_actions <= MAX_ACTIONS_WITH_OWN_LEVEL))
+        self.size = p + n_actions * self._m
+        self.width, self.cross_width = max(p, n_actions) // 2, self.size // 4  # float32
+        self.most_moves = MAX_CROSS_PRODUCTS / (p * self.size)
+        self.constant = np.eye(1, self.size)[0]
+        self.rows_per_fit = ROWS_PER_COEFFICIENT * min(self.size, inputs.space.size * n_actions)
+
+    def design_of(self, encoded: Array) -> Design:
+        return dense_design(self.features, encoded)
+
+    def coefficients(self, theta: Floats) -> Floats:
+        p = self.entries_per_row
+        coefficients = np.tile(theta[:p, None], self.n_actions)
+        coefficients[: self._m] += theta[p:].reshape(self.n_actions, self._m).T
+        return coefficients
+
+    def rows(self, points: Points) -> "DenseRows":
+        return DenseRows(self.design(points), self._m, self.n_actions)
+
+    def cross(
+        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Target
+    ) -> Moment:
+        assert isinstance(rows, DenseRows)
+        order = np.argsort(actions, kind="stable")
+        rows, following = DenseRows(rows.design[order], self._m, self.n_actions), following[order]
+        return rows.cross(weights[order], actions[order], self.design(following), target(following))
+
+    def total(self, mass: Floats) -> float:
+        return float(mass[0])
+
+    def solver(self, gram: Moment, ridge: Ridge) -> Solver:
+        return _RidgeSolver(gram, self._m, ridge)
+
+
+class DenseRows(Rows):
+    """Products are in float32, whatever the scale of the values."""
+
+    def __init__(self, design: Array, m: int, n_actions: int) -> None:
+        self.design, self._m, self._n_actions = design, m, n_actions
+
+    def at(self, theta: Floats, actions: Ints) -> Floats:
+        shared, own, unit = self._split(theta)
+        values, leading = self.design @ shared, self.design[:, : self._m]
+        if self._m < self._n_actions:
+            values += np.einsum("nm,nmr->nr", leading, own[actions])
+        else:
+            for action, rows in self._by_action(actions):
+                values[rows] += leading[rows] @ own[action]
+        return self._restored(values, theta, unit)
+
+    def under(self, theta: Floats, probs: Array) -> Floats:
+        shared, own, unit = self._split(theta)
+        (n_actions, m, n_functions), n = own.shape, len(self.design)
+        probs, leading = _normalised(probs), self.design[:, :m]
+        # The order of the products decides the size of what lies between them.
+        if m < n_actions:
+            mixed = (probs @ own.reshape(n_actions, -1)).reshape(n, m, n_functions)
+            values = np.matmul(leading[:, None], mixed)[:, 0]
+        else:
+            each = (leading @ own.transpose(1, 0, 2).reshape(m, -1)).reshape(n, n_actions, -1)
+            values = np.einsum("na,nar->nr", probs, each)
+        return self._restored(values + self.design @ shared, theta, unit)
+
+    def by_action(self, theta: Floats) -> Floats:
+        shared, own, unit = self._split(theta)
+        values = self.design @ shared + self.design[:, : self._m] @ own[..., 0].T
+        return values.astype(np.float64) * unit + theta[0]
+
+    def sum_at(self, values: Floats, actions: Ints) -> Floats:
+        unit = unit_of(values)
+        scaled = (values / unit).astype(np.float32)
+        return self._sums(scaled[:, None], actions, self.design)[:, 0] * unit
+
+    def sum_under(self, weights: Array) -> Floats:
+        unit = unit_of(weights)
+        scaled = (weights / unit).astype(np.float32)
+        own = scaled.T @ self.design[:, : self._m]
+        return np.append(scaled.sum(axis=1) @ self.design, own).astype(np.float64) * unit
+
+    def gram(self, weights: Floats, actions: Ints) -> Moment:
+        """(size, p): the columns of the shared features, from which the others follow."""
+        return self._sums(self.design, actions, self._weighted(weights))
+
+    def cross(self, weights: Floats, actions: Ints, reached: Array, probs: Array) -> Moment:
+        """The rows must be sorted by action, or they will be copied."""
+        (n, p), m = self.design.shape, self._m
+        expected = np.empty((n, p + self._n_actions * m), dtype=np.float32)
+        expected[:, :p] = reached
+        own = expected[:, p:].reshape(n, self._n_actions, m)
+        np.multiply(_normalised(probs)[:, :, None], reached[:, None, :m], out=own)
+        return self._sums(expected, actions, self._weighted(weights))
+
+    def _weighted(self, weights: Floats) -> Array:
+        return self.design * weights.astype(np.float32)[:, None]
+
+    def _sums(self, values: Array, actions: Ints, design: Array) -> Floats:
+        """(size, columns) sum of psi(s, a) values', with `design` as the features."""
+        p, m = design.shape[1], self._m
+        sums = np.zeros((p + self._n_actions * m, values.shape[1]))
+        own = sums[p:].reshape(self._n_actions, m, values.shape[1])
+        for action, rows in self._by_action(actions):
+            own[action] = design[rows, :m].T @ values[rows]
+        sums[:m], sums[m:p] = own.sum(axis=0), design[:, m:].T @ values
+        return sums
+
+    def _by_action(self, actions: Ints) -> Iterator[tuple[int, Ints | slice]]:
+        is_sorted = (actions[1:] >= actions[:-1]).all()
+        order = None if is_sorted else np.argsort(actions.astype(np.int16), kind="stable")
+        counts = np.bincount(actions)
+        stops = counts.cumsum()
+        for action in np.flatnonzero(counts):
+            run = slice(stops[action] - counts[action], stops[action])
+            yield int(action), run if order is None else order[run]
+
+    def _split(self, theta: Floats) -> tuple[Array, Array, float]:
+        """Without the constant, which would take float32's digits."""
+        varying = theta.reshape(len(theta), -1).copy()
+        varying[0] = 0
+        unit, p = unit_of(varying), self.design.shape[1]
+        scaled = (varying / unit).astype(np.float32)
+        return scaled[:p], scaled[p:].reshape(self._n_actions, self._m, scaled.shape[1]), unit
+
+    @staticmethod
+    def _restored(values: Array, theta: Floats, unit: float) -> Floats:
+        return (values.astype(np.float64) * unit + theta[0]).reshape(len(values), *theta.shape[1:])
+
+
+def _normalised(probs: Array) -> Array:
+    single = probs.astype(np.float32)
+    return single / (single @ np.ones(probs.shape[1], dtype=np.float32))[:, None]
+
+
+class _RidgeSolver(Solver):
+    """Each action's own block is eliminated first, which leaves a p x p system."""
+
+    def __init__(self, gram: Floats, m: int, ridge: Ridge) -> None:
+        self._gram = gram
+        self._p = p = gram.shape[1]
+        rounding = 2e-7 * np.trace(gram[:p]) / p + 1e-9  # of float32 sums
+        penalty = np.diag(np.append(1e-9, np.full(p - 1, ridge.shared + rounding)))
+        self._shared_gram = gram[:p] + penalty
+        coupling = gram[p:].reshape((len(gram) - p) // max(m, 1), m, p)
+        self._own_inverse = np.linalg.inv(coupling[:, :, :m] + (ridge.own + rounding) * np.eye(m))
+        self._own_on_shared = (self._own_inverse @ coupling).reshape(-1, p)
+        self._inverse = np.linalg.inv(self._shared_gram - gram[p:].T @ self._own_on_shared)
+
+    def __call__(self, sums: Floats) -> Floats:
+        of_shared, of_own = sums[: self._p], sums[self._p :]
+        shared = self._inverse @ (of_shared - of_own @ self._own_on_shared)
+        own = self._own_inverse @ of_own.reshape(*self._own_inverse.shape[:2], 1)
+        return np.concatenate([shared, own.ravel() - self._own_on_shared @ shared])
+
+    def sums_of(self, theta: Floats) -> Floats:
+        (n_actions, m, _), p = self._own_inverse.shape, self._p
+        sums = self._gram @ theta[:p]
+        sums[:p] += theta[p:] @ self._gram[p:]
+        own_grams = self._gram[p:].reshape(n_actions, m, p)[:, :, :m]
+        sums[p:] += (own_grams @ theta[p:].reshape(n_actions, m, 1)).ravel()
+        return sums
+
+    def ratio(self, mass: Floats) -> Floats:
+        return self(mass)
+
+    def state_ratio(self, mass: Floats) -> Floats:
+        theta = np.zeros(len(mass))
+        theta[: self._p] = np.linalg.solve(self._shared_gram, mass[: self._p])
+        return theta

@@ -1,0 +1,43 @@
+"""The default function class for features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opelab.data import Trajectories
+from opelab.function_classes.base import Examples, FunctionClass
+from opelab.function_classes.basis import Basis
+from opelab.function_classes.held_out import dense_basis
+from opelab.function_classes.inputs import Inputs
+from opelab.function_classes.learned import LearnedBasis
+from opelab.function_classes.linear import Linear
+from opelab.function_classes.neural import Neural
+from opelab.function_classes.trees import Trees
+
+ROWS_PER_PAIR = 10  # with as many, features that repeat are a table
+QUICK_NETWORK = Neural(width=48, depth=1, budget=1000, device="cpu")
+
+
+@dataclass(frozen=True)
+class BestHeldOut(FunctionClass):
+    """The class whose features best predict the reward and the next value on held-out episodes."""
+
+    def learn(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis:
+        if examples.errors_compound and examples.taught_by:
+            # The full network teaches itself better values, by which all three are then judged.
+            taught = Neural(device="cpu").learn(inputs, examples, rng)
+            assert isinstance(taught, LearnedBasis)
+            examples = examples.taught_by(taught)
+            network: Basis = dense_basis(taught.name, inputs, taught.features, examples)
+        else:
+            network = QUICK_NETWORK.learn(inputs, examples, rng)
+        others = (kind.learn(inputs, examples, rng) for kind in (Linear(), Trees()))
+        return min(*others, network, key=lambda basis: basis.held_out_error)
+
+    def is_table_for(self, data: Trajectories) -> bool:
+        space, _ = data.numbered_states()
+        n_pairs = space.size * data.n_actions
+        return space.features is None or n_pairs * ROWS_PER_PAIR <= data.n_rows
+
+    def prepare(self) -> None:
+        Trees().prepare()

@@ -1,0 +1,97 @@
+"""How low and how high rewards, returns and values can be."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opelab.data import Trajectories
+from opelab.data.arrays import Floats, norm, unit_of
+from opelab.inference.scores import Margins
+
+Range = tuple[float, float]
+ANYTHING = (-np.inf, np.inf)
+
+FEW_EPISODES = 20  # with fewer, the next return is outside the logged ones one time in ten
+REPEATS_OF_A_LIMIT = 5  # a reward that ties for the least or greatest this often is a limit
+ORDINARY = 2.5  # standard deviations within which a return is not itself a rare event
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """From the stated ranges, and otherwise from the log."""
+
+    rewards: Range
+    possible: Range  # returns, if every reward stays within `rewards`
+    likely: Range  # returns: those logged, if they are many and nothing is stated
+    limits: Range  # what no value passes: the stated range, or the end of a scale, as 0 for clicks
+    reward_spread: float  # of an ordinary reward about the mean
+    return_spread: float
+    n_informative: float  # returns that make most of their variance: the clicks, if those are rare
+
+    @classmethod
+    def of(
+        cls,
+        data: Trajectories,
+        returns: Floats,
+        duration: float,
+        reward_range: Range | None = None,
+        return_range: Range | None = None,
+    ) -> "Bounds":
+        """`returns` are the episodes', and `duration` is the sum of gamma ** t."""
+        returns = returns if data.censored.all() else returns[~data.censored]
+        returns_vary = not data.censored.all() and np.ptp(returns) > 1e-9 * np.abs(returns).max()
+        low, high = logged = float(data.rewards.min()), float(data.rewards.max())
+        is_limit = [np.count_nonzero(data.rewards == end) >= REPEATS_OF_A_LIMIT for end in logged]
+        rewards = repeated = reward_range or logged
+        if reward_range is not None:
+            is_limit = [True, True]
+        elif low == high and not returns_vary:
+            unit = abs(low) or 1.0  # a log of one value shows no scale
+            rewards = repeated = (low - unit, high + unit)
+            is_limit = [False, False]
+        elif data.terminated.any() and data.n_rows > data.terminated.sum():
+            # A reward that is paid only on termination is paid once.
+            going_on = np.delete(data.rewards, data.last_rows[data.terminated])
+            repeated = (going_on.min(), going_on.max())
+        # A stated range must allow for termination, whether or not the log shows it.
+        if reward_range is not None or data.terminated.any():
+            repeated = (min(repeated[0], 0), max(repeated[1], 0))
+        ends = np.add(rewards, np.multiply(repeated, duration - 1))
+        limits = np.where(is_limit, ends, ANYTHING)
+        if return_range is not None:
+            ends = limits = np.clip(limits if reward_range else ANYTHING, *return_range)
+
+        is_stated = reward_range is not None or return_range is not None
+        is_known = returns_vary and len(returns) >= FEW_EPISODES
+        seen = (returns.min(), returns.max()) if is_known and not is_stated else ends
+        deviations = returns - returns.mean()
+        squares = (deviations / unit_of(deviations)) ** 2
+        return cls(
+            rewards,
+            _as_range(ends),
+            _as_range(seen),
+            _as_range(limits),
+            _spread(data.rewards) if low < high else rewards[1] - rewards[0],
+            _spread(returns) if is_known else float(np.ptp(ends)),
+            float(squares.sum() ** 2 / (squares @ squares)) if returns_vary else 0.0,
+        )
+
+    def room(self, value: float) -> Margins:
+        """How far the truth can be from `value`."""
+        return _distances(value, self.possible)
+
+    def likely_room(self, value: float) -> Margins:
+        return _distances(value, self.likely)
+
+
+def _distances(value: float, ends: Range) -> Margins:
+    return Margins(max(value - ends[0], 0.0), max(ends[1] - value, 0.0))
+
+
+def _spread(values: Floats) -> float:
+    deviation = norm(values - values.mean()) / len(values) ** 0.5
+    return min(ORDINARY * deviation, float(np.ptp(values)))
+
+
+def _as_range(ends: Floats | Range) -> Range:
+    return float(ends[0]), float(ends[1])

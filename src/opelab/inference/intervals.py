@@ -1,0 +1,70 @@
+"""The one way from scores to an interval."""
+
+import math
+
+import numpy as np
+
+from opelab.data.arrays import unit_of
+from opelab.inference.bounds import Bounds, Range
+from opelab.inference.likelihood import mean_range
+from opelab.inference.scores import Margins, Scores
+
+ROUNDING = 1e-12  # the last digits of a sum of many terms
+
+
+def interval(scores: Scores, level: float, bounds: Bounds, limits: Range | None = None) -> Range:
+    """Sampling doubt, plus the bias that other estimates suggest, plus structural doubt.
+
+    It holds the estimate, and otherwise stays within `limits`: by default, those of a value.
+    """
+    value, (least, most) = scores.value, limits or bounds.limits
+    below, above = sampling_margins(scores, level, bounds).plus(scores.bias).plus(scores.structural)
+    rounding = ROUNDING * abs(value)
+    lower, upper = max(value - below - rounding, least), min(value + above + rounding, most)
+    return float(min(lower, value)), float(max(upper, value))
+
+
+def sampling_margins(scores: Scores, level: float, bounds: Bounds) -> Margins:
+    """By empirical likelihood, which follows the scores' skew."""
+    if not math.isfinite(scores.standard_error):
+        return bounds.room(scores.value)
+    influence, weights = scores.influence, scores.weights
+    unlogged = np.array([[-scores.extreme.below], [scores.extreme.above]])
+    if weights is None or np.ptp(weights) < 1e-6:
+        # The sign of a lone large score is chance, so the log may lack its mirror image.
+        points = influence[:, None]
+        unlogged = np.vstack([unlogged, [-influence.min()], [-influence.max()]])
+    else:
+        # A missing episode may have a rare return or a rare weight, but hardly both.
+        below, above = bounds.room(scores.value).at_most(Margins(*[bounds.return_spread] * 2))
+        heaviest = max(scores.heaviest, weights.max(), 2.0)
+        points = np.column_stack([influence, weights - 1])
+        unlogged = np.array(
+            [
+                *([end, len(weights) / scores.effective_size - 1] for end in unlogged[:, 0]),
+                *([heaviest * end, heaviest - 1] for end in (-below, above)),
+                [0.0, -1.0],
+            ]
+        )
+    if not np.isfinite(unlogged).all():
+        return bounds.room(scores.value)
+    if not (points[:, 0].any() or unlogged[:, 0].any()):
+        return Margins()
+    extremes = np.vstack([points.min(axis=0), points.max(axis=0), unlogged])
+    units = np.array([unit_of(column) for column in extremes.T])
+    low, high = mean_range(points / units, unlogged / units, _slack(scores, level, bounds))
+    return Margins(max(-low, 0.0), max(high, 0.0)).times(float(units[0]))
+
+
+def student(level: float, scores: Scores) -> float:
+    """The two-sided quantile, for as many degrees of freedom as the scores have."""
+    from scipy.special import stdtrit
+
+    freedom = min(len(scores.influence), scores.effective_size) - 1
+    return float(stdtrit(max(freedom, 2), (1 + level) / 2))
+
+
+def _slack(scores: Scores, level: float, bounds: Bounds) -> float:
+    """Half the squared quantile; rising, as events get few, to the exact figure for none."""
+    usual, with_no_event = student(level, scores) ** 2 / 2, -math.log((1 - level) / 2)
+    return usual + max(with_no_event - usual, 0) / (1 + 2 * bounds.n_informative)

@@ -1,0 +1,168 @@
+"""Choosing among estimates that assume less and less, and so vary more and more.
+
+It is Lepski's principle, on the gaps between estimates from the same episodes.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from opelab.inference.scores import Margins, Scores
+
+# In standard errors of a gap: beyond the first a higher rung may be worth its variance, and beyond
+# the second it contradicts the lower. A smaller bias is left to the interval.
+SUGGESTION, CONTRADICTION = 2.0, 3.0
+REACH = 1.1  # a gap whose noise is this many of an estimate's standard errors counts by half
+REMAINING = 0.3  # of what more memory has changed so far, the share that yet more may change
+CHANCE = 0.3  # of its noise is taken off a gap, which would otherwise widen every interval
+FEW = 20  # effective episodes, at which a noise may be twice what it seems
+UNCORRECTED = 0.5  # of a correction, as is left by a ratio that finds two thirds of the bias
+ROUNDING = 1e-9
+
+
+class Rung(NamedTuple):
+    name: str
+    scores: Scores
+    depth: float = 1  # it is right if nothing matters but this many of the latest states
+    is_model: bool = False
+    is_rejected: bool = False  # the log shows that more matters
+    has_given_out: bool = False  # its weights are too few to check anything
+
+
+class Choice(NamedTuple):
+    rung: Rung
+    scores: Scores  # the rung's, with the bias that the others suggest
+    is_forced: bool  # whether the lowest rung was contradicted
+
+
+class _Gap(NamedTuple):
+    """A higher rung's value less a lower one's."""
+
+    size: float
+    noise: float
+    weight: float  # from 1 to 0, as its noise comes to drown the lower rung's own error
+
+
+def climb(rungs: Sequence[Rung]) -> Choice:
+    """The rung with the least error, of those that no higher one contradicts."""
+    ordered = sorted(rungs, key=lambda rung: (rung.depth, not rung.is_model))
+    sound = [x for x in ordered if not x.has_given_out and math.isfinite(x.scores.standard_error)]
+    if not sound:
+        rung = min(ordered, key=lambda x: sum(x.scores.structural))
+        return Choice(rung, rung.scores, is_forced=False)
+    # Those that assume nothing differ only by chance, and the steadiest speaks for them all.
+    top = sorted((x for x in sound if x.depth == math.inf), key=_doubt)[:1]
+    standing = [x for x in sound if x.depth < math.inf and not x.is_rejected] + top or sound[-1:]
+    options, error = [], 0.0
+    for index, rung in enumerate(standing):
+        scores = rung.scores
+        gaps = _gaps(scores, [higher.scores for higher in standing[index + 1 :]])
+        # Heavy weights hide their variance, so a higher rung counts as no steadier than a lower.
+        is_light = rung.depth == math.inf and 2 * scores.effective_size > len(scores.influence)
+        error = scores.standard_error if is_light else max(error, scores.standard_error)
+        allowed = sum(scores.bias) + ROUNDING * abs(scores.value)
+        if all(abs(gap.size) <= CONTRADICTION * gap.noise + allowed for gap in gaps):
+            shown = (
+                gap.weight * (abs(gap.size) - SUGGESTION * gap.noise - allowed) for gap in gaps
+            )
+            # The last factor settles a near tie for the lower rung.
+            options.append((math.hypot(error, max([0.0, *shown])) * 1.02**index, index, gaps))
+    _, index, gaps = min(options)
+    rung, bias = standing[index], _bias_of(gaps)
+    is_forced = sound[0].is_rejected or options[0][1] > 0
+    if is_forced:
+        bias = bias.at_least(_what_may_remain(rung, ordered))
+    return Choice(rung, replace(rung.scores, bias=rung.scores.bias.at_least(bias)), is_forced)
+
+
+def _doubt(rung: Rung) -> float:
+    """About the width of its interval."""
+    scores = rung.scores
+    one_more = sum(scores.extreme) / len(scores.influence)
+    return math.hypot(4 * scores.standard_error, one_more) + sum(scores.bias)
+
+
+def suggested_bias(scores: Scores, higher: Scores) -> Margins:
+    """For an estimate that stays as it is. If it is contradicted, the other's error is its own."""
+    (gap,) = _gaps(scores, [higher])
+    if abs(gap.size) <= CONTRADICTION * gap.noise:
+        return _bias_of([gap])
+    further = 2 * max(higher.standard_error - scores.standard_error, 0)
+    return Margins.toward(gap.size + math.copysign(further, gap.size))
+
+
+def what_a_correction_leaves(correction: Scores) -> Margins:
+    """A fitted ratio is smoother than the true one, so it corrects only part of a fit's bias."""
+    return _bias_of([_Gap(correction.value, correction.standard_error, UNCORRECTED)])
+
+
+def _bias_of(gaps: Sequence[_Gap]) -> Margins:
+    """The largest gap that is not drowned."""
+    sizes = (math.copysign(x.weight * max(abs(x.size) - CHANCE * x.noise, 0), x.size) for x in gaps)
+    return Margins.toward(max(sizes, key=abs, default=0.0))
+
+
+def _gaps(lower: Scores, higher: Sequence[Scores]) -> list[_Gap]:
+    """Skewed scores look certain until their rare large one comes. So a gap's noise includes one
+    such on the side that would close it, and grows as the effective episodes get few."""
+    gaps, spread = [], 0.0
+    for other in higher:
+        difference = other.minus(lower)
+        closing = difference.extreme[difference.value < 0] / len(difference.influence)
+        spread = max(spread, difference.standard_error)
+        noise = math.hypot(spread, closing) * (1 + FEW / other.effective_size)
+        drowning = min(noise / (REACH * lower.standard_error or noise or 1), 1e50)
+        gaps.append(_Gap(difference.value, noise, 1 / (1 + drowning**4)))
+    return gaps
+
+
+def _what_may_remain(chosen: Rung, ordered: Sequence[Rung]) -> Margins:
+    """Once a model has failed, no finite depth is known to be enough. The estimates that assume
+    nothing say how far off it can be."""
+    if chosen.depth == math.inf:
+        return Margins()
+    value, error = chosen.scores.value, chosen.scores.standard_error
+
+    def reach(other: Scores) -> Margins:
+        further, gap = 2 * (other.standard_error - error), other.value - value
+        return Margins(further - gap, further + gap).plus(other.structural).at_least(Margins())
+
+    reaches = (reach(rung.scores) for rung in ordered if rung.depth == math.inf)
+    most = min(reaches, key=sum, default=Margins(math.inf, math.inf))
+    if chosen.is_rejected:
+        return most
+    return Margins.toward(REMAINING * (value - ordered[0].scores.value)).at_most(most)
+
+
+def differences(one: Sequence[Rung], other: Sequence[Rung]) -> list[Rung]:
+    """The ladder of one policy's value less another's. Rungs pair by name. Where the ladders
+    share none, each pairs with the other's choice."""
+    others = {rung.name: rung for rung in other}
+    pairs = [(rung, others[rung.name]) for rung in one if rung.name in others]
+    if not pairs:
+        choice = climb(other)
+        pairs = [(rung, choice.rung._replace(scores=choice.scores)) for rung in one]
+    return [
+        a._replace(
+            scores=a.scores.minus(b.scores),
+            is_rejected=a.is_rejected or b.is_rejected,
+            has_given_out=a.has_given_out or b.has_given_out,
+        )
+        for a, b in pairs
+    ]
+
+
+def mixture(one: Scores, other: Scores) -> Scores:
+    """Of two estimates that assume alike, by their precisions. Their gap joins the error."""
+    errors = math.hypot(one.standard_error, other.standard_error)
+    if not 0 < errors < math.inf:
+        return one
+    share, gap = (one.standard_error / errors) ** 2, other.value - one.value
+    influence = one.influence + share * (other.influence - one.influence)
+    mixed = replace(one, value=one.value + share * gap, influence=influence)
+    noise, own_biases = (
+        2 * mixed.standard_error,
+        one.bias.times(1 - share).plus(other.bias.times(share)),
+    )
+    return replace(mixed, bias=own_biases.plus(Margins(*[math.hypot(noise, gap) - noise] * 2)))

@@ -1,0 +1,102 @@
+"""Empirical likelihood (Owen, 2001), with the constraint that importance weights have mean 1
+(Karampatziakis, Langford and Mineiro, 2020).
+
+A distribution q over the logged points is plausible if sum log q is within `slack` of its
+maximum. It may also put mass on points that were not logged, which costs likelihood elsewhere.
+"""
+
+import numpy as np
+
+from opelab.data.arrays import Floats
+
+EXACT_TAIL = 100  # points kept as they are at each end of each column; the rest give their moments
+UNLOGGED = 1e-3  # the count of an unlogged point: a barrier that leaves the likelihood as it is
+
+
+def mean_range(points: Floats, unlogged: Floats, slack: float) -> tuple[float, float]:
+    """The least and greatest plausible means of column 0 of `points` (n, columns), over the
+    distributions that give each other column the mean 0. Those must exist."""
+    logged, counts = _summarised(points)
+    support = np.vstack([logged, unlogged])
+    counts = np.append(counts, np.full(len(unlogged), UNLOGGED))
+    shares, values = counts / counts.sum(), support[:, 0].copy()
+    constraints = np.column_stack([np.ones(len(support)), support[:, 1:]])
+    # The constraints alone cost likelihood, and the slack counts from there.
+    budget = slack / counts.sum() + _cost_of(support[:, 1:], shares)
+    low = _least_mean(values, constraints, shares, budget)
+    return low, -_least_mean(-values, constraints, shares, budget)
+
+
+def _summarised(points: Floats) -> tuple[Floats, Floats]:
+    """Fewer points with counts: the tails, and sigma points for the bulk's mean and covariance."""
+    n, width = points.shape
+    if n <= 8 * EXACT_TAIL * width:
+        return points, np.ones(n)
+    ends = [np.argpartition(column, [EXACT_TAIL, n - EXACT_TAIL]) for column in points.T]
+    kept = np.unique([np.append(order[:EXACT_TAIL], order[-EXACT_TAIL:]) for order in ends])
+    tails, n_bulk = points[kept], n - len(kept)
+    mean = (points.sum(axis=0) - tails.sum(axis=0)) / n_bulk
+    covariance = (points.T @ points - tails.T @ tails) / n_bulk - np.outer(mean, mean)
+    variances, axes = np.linalg.eigh(covariance)
+    steps = (axes * np.sqrt(width * variances.clip(0))).T
+    counts = np.append(np.ones(len(kept)), np.full(2 * width, n_bulk / (2 * width)))
+    return np.vstack([tails, mean + steps, mean - steps]), counts
+
+
+def _cost_of(columns: Floats, shares: Floats) -> float:
+    """max over b of mean log(1 + b' columns): the log-likelihood lost, for each point."""
+    slope, cost = np.zeros(columns.shape[1]), 0.0
+    for _ in range(200 * columns.shape[1]):
+        scaled = columns / (1 + columns @ slope)[:, None]
+        gradient, squares = _moments(scaled, shares)
+        step = np.linalg.solve(squares, gradient)
+        if step @ gradient < 1e-16:
+            break
+        while (columns @ (slope + 1.1 * step)).min() <= -1:
+            step /= 2
+        slope += step
+        cost = shares @ np.log1p(columns @ slope)
+    return cost
+
+
+def _least_mean(values: Floats, constraints: Floats, shares: Floats, budget: float) -> float:
+    """The dual, max over b of exp(mean log(values + b' constraints) - budget) - b_0, by Newton.
+
+    It is concave, and any feasible b gives a valid lower bound.
+    """
+
+    def dual(b: Floats) -> float:
+        terms = values + constraints @ b
+        if terms.min() <= 0:
+            return -np.inf
+        return np.exp(shares @ np.log(terms) - budget) - b[0]
+
+    b = np.zeros(constraints.shape[1])
+    b[0] = np.sqrt(shares @ values**2 / (2 * budget)) - 1.5 * min(values.min(), 0) + 1e-9
+    best = dual(b)
+    for _ in range(200):
+        scale = best + b[0]
+        terms = values + constraints @ b
+        if terms.min() < 1e-12:
+            break  # the least mean is the least point
+        mean, squares = _moments(constraints / terms[:, None], shares)
+        gradient = scale * mean
+        gradient[0] -= 1
+        step = np.linalg.solve(scale * (squares - np.outer(mean, mean)), gradient)
+        if step @ gradient <= 1e-9 * abs(best):
+            break
+        for _ in range(100):
+            if dual(b + step) > best and dual(b + 1.1 * step) > -np.inf:
+                break
+            step /= 2
+        else:
+            break
+        b += step
+        best = dual(b)
+    return best
+
+
+def _moments(columns: Floats, shares: Floats) -> tuple[Floats, Floats]:
+    """The first and second moments, the second just above singular."""
+    second = (columns.T * shares) @ columns
+    return shares @ columns, second + np.diag(1e-13 * second.diagonal() + 1e-200)
