@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from opelab.data import DataError, Trajectories
 from opelab.estimators.status import Kind
 from opelab.evaluation.evaluating import evaluate
-from opelab.evaluation.loading import read_logs
+from opelab.evaluation.loading import read_logs, with_target_columns
 from opelab.evaluation.ranking import Ranking, compare
 from opelab.evaluation.result import Evaluation
 from opelab.experiments.files import atomic
@@ -65,11 +65,23 @@ def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
             progress.update(bar, description=name, completed=done, total=len(names))
             yield name
 
-    def read(target: str = "") -> Trajectories:
+    def columns_for(target: str) -> dict[str, str]:
         columns = dict(options.column)
         if target.startswith(FROM_COLUMNS):
             columns["target_prob_*"] = target.removeprefix(FROM_COLUMNS).rstrip("*") + "*"
-        return read_logs(options.logs, columns=columns, horizon=options.horizon)
+        return columns
+
+    first = options.target[0][1] if options.target else ""
+    data = read_logs(options.logs, columns=columns_for(first), horizon=options.horizon)
+
+    def candidate(target: str) -> Trajectories | str:
+        if not target.startswith(FROM_COLUMNS):
+            return target
+        return (
+            data
+            if target == first
+            else with_target_columns(data, options.logs, columns_for(target))
+        )
 
     settings: dict[str, Any] = {
         "estimators": options.estimator,
@@ -83,10 +95,9 @@ def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
         "track": track,
     }
     if len(options.target) > 1:
-        targets = {name: read(t) if t.startswith(FROM_COLUMNS) else t for name, t in options.target}
+        targets = {name: candidate(target) for name, target in options.target}
         if len(targets) < len(options.target):
             raise DataError("two candidates have one name; write --target NAME=TARGET")
-        return compare(read(), targets, options.gamma, **settings)
-    target = options.target[0][1] if options.target else ""
-    given = None if not target or target.startswith(FROM_COLUMNS) else target
-    return evaluate(read(target), options.gamma, target=given, **settings)
+        return compare(data, targets, options.gamma, **settings)
+    given = None if not first or first.startswith(FROM_COLUMNS) else first
+    return evaluate(data, options.gamma, target=given, **settings)

@@ -34,7 +34,14 @@ def frozen(array: Array) -> Array:
     return view
 
 
-def divide(numerator: Array | float, denominator: Array, default: Array | float = 0.0) -> Floats:
+def rows_of(table: Array, rows: Ints) -> Array:
+    """A copy. `take` is the quicker, but would first spell out a table of one repeated row."""
+    return table.take(rows, axis=0) if table.flags.c_contiguous else table[rows]
+
+
+def divide(
+    numerator: Array | float, denominator: Array | float, default: Array | float = 0.0
+) -> Floats:
     """The quotient, or `default` where the denominator is zero."""
     defined = denominator != 0
     return np.where(defined, numerator / np.where(defined, denominator, 1), default)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Array, Ints, compiled, factorize, frozen
+from opelab.data.arrays import Array, Ints, compiled, factorize, frozen, rows_of
 from opelab.errors import DataError
 
 UNKNOWN = -1  # in place of a state's number
@@ -53,7 +53,7 @@ class StateSpace:
     def observations(self, states: Ints) -> Array:
         """The states' features, or their labels."""
         seen = self.labels if self.features is None else self.features
-        return states if seen is None else seen[states]
+        return states if seen is None else rows_of(seen, states)
 
     def as_given(self, states: Ints) -> Any:
         """What a user's policy sees: as above, but columns by name if any is categorical."""

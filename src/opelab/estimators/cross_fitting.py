@@ -133,7 +133,7 @@ class _Correction:
         problem, data, weights = self._problem, self._problem.data, self._weights
         terms = self._move_terms
         if representation(problem).periods.moves_differ:  # then a row speaks only for its own step
-            moved = values.ahead(data, problem.gamma) - values.taken + data.rewards
+            moved = values.errors(data, problem.gamma)
             terms = outcome_weights(data, data.censored) * weights * (moved - self._reward_errors)
         terms += weights * self._reward_errors
         size = effective_size(data.episode_sums(np.abs(weights, out=weights)))

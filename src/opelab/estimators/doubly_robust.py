@@ -20,14 +20,12 @@ from opelab.inference import Margins, Scores
 class Residuals:
     """How far a Q function is from agreeing with each logged step."""
 
-    def __init__(self, problem: Problem, values: RowValues) -> None:
+    def __init__(self, problem: Problem, values: RowValues, *, overwrite: bool = False) -> None:
         data, self._gamma = problem.data, problem.gamma
         self.start_values = values.expected[data.first_rows]  # (episodes,)
         # (rows,) r + gamma V(s') - Q(s, a), and its middle term, which only censoring needs.
-        self.errors = values.ahead(data, problem.gamma)
-        self.ahead = self.errors.copy() if data.censored.any() else None
-        self.errors += data.rewards
-        self.errors -= values.taken
+        self.ahead = values.ahead(data, problem.gamma) if data.censored.any() else None
+        self.errors = values.errors(data, problem.gamma, values.taken if overwrite else None)
 
     @staticmethod
     def of(problem: Problem, method: DirectMethod) -> "Residuals":
@@ -35,7 +33,8 @@ class Residuals:
 
     @staticmethod
     def _of_q(problem: Problem, q: QFunction) -> "Residuals":
-        return Residuals(problem, problem.row_values(q))
+        values = problem.row_values(q)
+        return Residuals(problem, values, overwrite=values is not q.values)
 
     def partial_estimates(self, weights: StepWeights, *, normalise: bool) -> Floats:
         """(steps + 1, samples). Row j + 1 corrects Q with steps 0 to j; row 0 is Q alone."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from opelab.data.arrays import Ints
 from opelab.estimators.bellman import Bellman
-from opelab.estimators.moments import Moments, combined, moments
+from opelab.estimators.moments import Moments, Rewards, combined, moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import representation
@@ -22,14 +22,21 @@ def rows_by_fold(problem: Problem, n_folds: int) -> Iterator[Ints]:
 
 
 @shared
+def _rewards_by_fold(problem: Problem, n_folds: int) -> list[list[Rewards]]:
+    features = representation(problem)
+    return [reward_moments(problem, features, rows) for rows in rows_by_fold(problem, n_folds)]
+
+
+@shared
 def _moments_by_fold(problem: Problem, n_folds: int) -> list[Moments]:
     data, features, log = problem.data, representation(problem), transitions(problem)
     # Past this many rows a fit's error is its features', which more of them would not mend.
     share, rng, found = min(features.basis.most_moves / data.n_rows, 1.0), problem.rng("moves"), []
+    rewards = _rewards_by_fold(problem.sibling or problem, n_folds)
     for fold, rows in enumerate(rows_by_fold(problem, n_folds)):
         starts = data.first_rows[problem.folds(n_folds) == fold]
         chosen = rows if share == 1 else rows[rng.random(len(rows)) < share]
-        found.append(moments(problem, features, rows, starts, log, chosen, 1 / share))
+        found.append(moments(problem, features, rewards[fold], starts, log, chosen, 1 / share))
     return found
 
 

@@ -10,7 +10,7 @@ from opelab.data.states import UNKNOWN
 from opelab.estimators.base import DirectMethod
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.fqe import FQE, q_function_of
-from opelab.estimators.moments import moments
+from opelab.estimators.moments import moments, reward_moments
 from opelab.estimators.problem import Problem
 from opelab.estimators.representation import TARGET_SHARE, representation, reward_examples
 from opelab.estimators.results import QFunction
@@ -49,7 +49,14 @@ class MDP(DirectMethod):
             periods=features.periods._replace(moves_differ=False),
         )
         rows, chosen = np.arange(data.n_rows), np.arange(len(imagined.points))
-        sums = moments(problem, features, rows, data.first_rows, imagined, chosen)
+        sums = moments(
+            problem,
+            features,
+            reward_moments(problem, features, rows),
+            data.first_rows,
+            imagined,
+            chosen,
+        )
         return q_function_of(Bellman(problem, features, imagined, sums))
 
 

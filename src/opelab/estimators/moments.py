@@ -56,18 +56,22 @@ def combined(parts: Sequence[Moments]) -> Moments:
 def moments(
     problem: Problem,
     features: Representation,
-    rows: Ints,
+    rewards: list[Rewards],
     first_rows: Ints,
     log: Transitions,
     chosen: Ints,
     scale: float = 1.0,
 ) -> Moments:
-    """Of the rewards at `rows`, and of the `chosen` transitions, each standing for `scale`."""
+    """With the moves of the `chosen` transitions, each of which stands for `scale` of them."""
     steps, periods = problem.data.steps, features.periods
-    rewards = [_rewards(problem, features, rows[at]) for at in periods.split(steps, rows)]
     parts = periods.split(steps, log.points[chosen]) if periods.moves_differ else [slice(None)]
     moves = [_moves(features, log, chosen[at], scale) for at in parts if problem.is_sequential]
     return Moments(_starts(problem, features, first_rows), rewards, moves)
+
+
+def reward_moments(problem: Problem, features: Representation, rows: Ints) -> list[Rewards]:
+    periods = features.periods.split(problem.data.steps, rows)
+    return [_rewards(problem, features, rows[at]) for at in periods]
 
 
 def _starts(problem: Problem, features: Representation, rows: Ints) -> Starts:

@@ -69,7 +69,7 @@ class MRDR(DirectMethod):
         hessian, slope = (sum_by(cells.state, x, table.n_states) for x in (hessian, slope))
         curvature = np.einsum("saa->s", hessian)[:, None] / n_actions
         hessian = divide(hessian, curvature[..., None]) + (self.ridge + 1e-14) * np.eye(n_actions)
-        return np.linalg.solve(hessian, divide(slope, curvature)[..., None])[..., 0]
+        return np.linalg.solve(hessian, divide(slope, curvature)[..., None])[..., 0].astype(float)
 
     def _on_features(self, problem: Problem, basis: Basis, weights: Floats) -> Floats:
         """Conjugate gradients, on rows drawn in proportion to their weights."""

@@ -23,8 +23,7 @@ FEWEST_EFFECTIVE = 10  # episodes: with fewer, the weights have given out
 def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
     """For k = 1, 2, 4, ... short of the longest episode, until the weights give out."""
     data, found = problem.data, nuisances(problem)
-    taken, expected = found.values
-    errors = data.rewards + found.values.ahead(data, problem.gamma) - taken
+    errors = found.values.errors(data, problem.gamma)
     known, running = outcome_weights(data, data.censored), found.running.clip(0)
     products, weights, k = data.ratios.copy(), np.empty(data.n_rows), 1
     while k == 1 or k < data.longest:
@@ -34,7 +33,9 @@ def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
         size = float(running.sum() / (running @ divide(squares, sums**2, 1.0)))
         if not (size >= FEWEST_EFFECTIVE or k == 1):
             return
-        terms = expected[data.first_rows] + _corrections(data.offsets, weights, scales, errors)
+        terms = found.values.expected[data.first_rows] + _corrections(
+            data.offsets, weights, scales, errors
+        )
         typical = float(scales**2 @ squares / (scales @ sums or 1))
         scores = Scores.of(terms, size, extreme_influence(problem, typical, found.reward_errors))
         yield k, scores.allowing_for(problem.folds(N_FOLDS))

@@ -54,7 +54,7 @@ class Occupancy:
                 self._check(ratio, previous, step - 1)
                 n_alike = fit.steady_steps(step - 1).stop - 1 - step
                 if n_alike > 0 and fit.is_geometric(mass, previous, fit.starts, n_alike):
-                    self._add_run(mass, step + 1, gamma ** np.arange(1, n_alike + 1))
+                    self._add_run(mass, step + 1, gamma ** np.arange(1.0, n_alike + 1))
                     mass, step = gamma**n_alike * mass, step + n_alike
 
     def _add(self, mass: Floats, step: int) -> None:

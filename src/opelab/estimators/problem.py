@@ -20,7 +20,8 @@ from opelab.function_classes import FunctionClass, Tabular
 from opelab.function_classes.representation import Representation
 from opelab.inference import Bounds, Range, Samples, Scores, interval
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 AnyProblem = TypeVar("AnyProblem", bound="Problem")
 
 
@@ -63,7 +64,7 @@ def _identity(argument: object) -> Hashable:
         hash(settings)
     except TypeError:
         return id(argument)
-    return settings
+    return cast(Hashable, settings)
 
 
 @dataclass(eq=False, repr=False)
@@ -78,6 +79,8 @@ class Problem:
     return_range: Range | None = None
     level: float = 0.95
     features: Representation | None = None  # if they were learned already, on the same rows
+    sibling: "Problem | None" = None  # on the same log, whose work serves any target
+    n_targets: int = 1  # that it is a sibling to
     done: dict[Hashable, tuple[object, object]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:

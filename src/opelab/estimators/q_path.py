@@ -1,11 +1,12 @@
 """Q at every step, in bounded memory."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, divide
+from opelab.data.arrays import Floats, Ints, divide, offsets_of, rows_of
 from opelab.estimators.problem import Problem
 from opelab.estimators.results import RowValues
 from opelab.function_classes.basis import Basis
@@ -85,31 +86,44 @@ class QPath:
         data = self._problem.data
         if isinstance(basis, Table):
             cells, theta = self._problem.cells, self.table(basis).ravel()
-            at = Table(cells.of_row, len(cells), data.n_actions).rows(rows)
-            return RowValues(
-                at.at(theta, data.actions[rows]), at.under(theta, data.target_probs[rows])
+            own = Table(cells.of_row, len(cells), data.n_actions).rows(rows)
+            probs = (
+                data.target_probs if len(rows) == data.n_rows else rows_of(data.target_probs, rows)
             )
-        values, order = np.empty((2, len(rows))), np.argsort(data.steps[rows], kind="stable")
-        before, shares = (
-            x[data.steps[rows[order]]] for x in self._between(np.arange(data.longest))
-        )
-        first = 0
-        while first < len(rows):  # a run of steps, long enough to be worth a product
-            last = min(
-                before[min(first + ROWS_AT_ONCE, len(rows)) - 1], before[first] + STEPS_AT_ONCE
-            )
-            run = slice(first, first := int(np.searchsorted(before, last, side="right")))
-            lowest, is_between = before[run.start], bool(shares[run].any())
-            thetas = np.column_stack([self._theta(i) for i in range(lowest, last + 1 + is_between)])
-            for at, chunk in basis.in_chunks(rows[order[run]]):
-                places, column, share = order[run][at], before[run][at] - lowest, shares[run][at]
-                own, each = rows[places], np.arange(len(places))
-                both = (
-                    chunk.at(thetas, data.actions[own]),
-                    chunk.under(thetas, data.target_probs[own]),
-                )
-                for out, x in zip(values, both, strict=True):
-                    out[places] = (1 - share) * x[each, column] + share * x[
-                        each, column + is_between
-                    ]
-        return RowValues(*values)
+            return RowValues(own.at(theta, data.actions[rows]), own.under(theta, probs))
+        values, steps = RowValues(np.empty(len(rows)), np.empty(len(rows))), data.steps[rows]
+        order = np.argsort(steps.astype(np.min_scalar_type(data.longest)), kind="stable")
+        starts = offsets_of(np.bincount(steps))
+        for run in self._runs(starts):
+            places = order[starts[run.start] : starts[run.stop]]
+            thetas, columns, shares = self._for_run(np.arange(run.start, run.stop))
+            for at, chunk in basis.in_chunks(rows[places]):
+                own_places = places[at]
+                own_rows, step = rows[own_places], steps[own_places] - run.start
+                taken = chunk.at(thetas, data.actions[own_rows])
+                expected = chunk.under(thetas, rows_of(data.target_probs, own_rows))
+                for out, each in zip(values, (taken, expected), strict=True):
+                    out[own_places] = _interpolated(each, columns[step], shares[step])
+        return values
+
+    def _runs(self, starts: Ints) -> Iterator[range]:
+        """Of steps, each with rows enough to be worth a product, or else with many kept steps."""
+        first, n_steps = 0, len(starts) - 1
+        before = self._between(np.arange(n_steps))[0]
+        while first < n_steps:
+            enough = min(int(starts.searchsorted(starts[first] + ROWS_AT_ONCE)), n_steps) - 1
+            last = min(before[enough], before[first] + STEPS_AT_ONCE)
+            yield range(first, first := int(before.searchsorted(last, side="right")))
+
+    def _for_run(self, steps: Ints) -> tuple[Floats, Ints, Floats]:
+        """The kept coefficients that these steps need, and each one's place between them."""
+        before, shares = self._between(steps)
+        kept = range(before[0], before[-1] + 1 + bool(shares.any()))
+        return np.column_stack([self._theta(index) for index in kept]), before - before[0], shares
+
+
+def _interpolated(values: Floats, columns: Ints, shares: Floats) -> Floats:
+    if values.shape[1] == 1:
+        return values[:, 0]
+    rows, following = np.arange(len(values)), np.minimum(columns + 1, values.shape[1] - 1)
+    return (1 - shares) * values[rows, columns] + shares * values[rows, following]

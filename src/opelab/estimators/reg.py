@@ -75,7 +75,7 @@ def corrected_returns(problem: Problem) -> Floats:
     if problem.gamma > 0 and data.censored[data.lengths == data.longest].any():
         reason = f"no episode runs past step {data.longest - 1}, short of the horizon"
         raise NoEstimate(Kind.UNDEFINED.because(reason))
-    first_rows, censored = (x[data.longest_first] for x in (data.first_rows, data.censored))
+    first_rows, censored = data.first_rows[data.longest_first], data.censored[data.longest_first]
     return _corrected_returns(
         first_rows, censored, data.running, data.rewards, data.ratios, problem.gamma
     )

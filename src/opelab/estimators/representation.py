@@ -8,7 +8,7 @@ from opelab.data import Trajectories
 from opelab.data.arrays import Array, Bools, Floats, Ints, divide
 from opelab.data.states import UNKNOWN
 from opelab.estimators.bellman import Bellman
-from opelab.estimators.moments import moments
+from opelab.estimators.moments import moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.transitions import states_of_points, transitions
@@ -39,6 +39,10 @@ def representation(problem: Problem) -> Representation:
         return Representation(Table(states_of_points(data), space.size, data.n_actions))
     if problem.features is not None:
         return problem.features
+    if problem.sibling is not None:
+        features = representation(problem.sibling)
+        features.basis.n_targets = problem.sibling.n_targets
+        return features
     rng, examples = problem.rng("features"), reward_examples(problem)
     target = _telling_probabilities(data, examples)
     inputs = _inputs(problem, examples, target)
@@ -157,7 +161,8 @@ def _periods(problem: Problem, inputs: Inputs, examples: Examples, probs: Array)
 def _fit_to_sample(problem: Problem, features: Representation, rows: Ints) -> Bellman:
     data, log = problem.data, transitions(problem)
     starts = data.first_rows[:: data.n_episodes // MAX_EXAMPLES + 1]
-    return Bellman(problem, features, log, moments(problem, features, rows, starts, log, rows))
+    sums = moments(problem, features, reward_moments(problem, features, rows), starts, log, rows)
+    return Bellman(problem, features, log, sums)
 
 
 def _values(problem: Problem, features: Representation, rows: Ints) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Array, Floats
+from opelab.data.arrays import Array, Floats, Ints, compiled
 from opelab.estimators.status import OK, Status
 from opelab.inference import Scores
 
@@ -41,6 +41,23 @@ class RowValues(NamedTuple):
         np.multiply(self.expected[1:], gamma, out=ahead[:-1])
         ahead[data.last_rows] = 0
         return ahead
+
+    def errors(self, data: Trajectories, gamma: float, out: Floats | None = None) -> Floats:
+        """(rows,) r + gamma V(s') - Q(s, a)."""
+        out = np.empty(data.n_rows) if out is None else out
+        return _errors(data.offsets, data.rewards, self.taken, self.expected, gamma, out)
+
+
+@compiled
+def _errors(
+    offsets: Ints, rewards: Floats, taken: Floats, expected: Floats, gamma: float, out: Floats
+) -> Floats:
+    for episode in range(len(offsets) - 1):
+        last = offsets[episode + 1] - 1
+        for row in range(offsets[episode], last + 1):
+            ahead = 0.0 if row == last else gamma * expected[row + 1]
+            out[row] = rewards[row] + ahead - taken[row]
+    return out
 
 
 @dataclass(frozen=True, eq=False)

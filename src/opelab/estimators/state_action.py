@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opelab.data.arrays import divide
+from opelab.data.arrays import Floats, divide
 from opelab.estimators.base import Estimator
 from opelab.estimators.cross_fitting import cross_fitted
 from opelab.estimators.fits import whole_occupancy
@@ -38,7 +38,7 @@ class StateActionRatio(Estimator):
         # Rounding must not change the total, or the level of the rewards would matter.
         weights *= divide(occupancy.n_steps, weights.sum(), 1.0)
         space, states = data.numbered_states()
-        ratio = weights
+        ratio: Floats = weights
         if isinstance(features.basis, Table):
             states, ratio = np.arange(space.size), theta.reshape(space.size, -1)
         learned = {"state": space.observations(states), "ratio": ratio * data.n_rows}

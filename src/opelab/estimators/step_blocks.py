@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, offsets_of
+from opelab.data.arrays import Floats, Ints, offsets_of, rows_of
 from opelab.estimators.problem import Problem
 from opelab.estimators.results import QFunction, RowValues
 from opelab.function_classes.basis import Basis, Regression
@@ -47,7 +47,7 @@ class Correction:
             )
         self._regression = Regression(basis, points, data.actions[block.rows], weights)
         self._solve = basis.correction_solver(self._regression.gram)
-        self._probs = data.target_probs.take(block.rows, axis=0)
+        self._probs = rows_of(data.target_probs, block.rows)
 
     def fit(self, targets: Floats) -> Floats:
         return self._solve(self._regression.sums(targets))

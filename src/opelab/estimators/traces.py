@@ -46,7 +46,7 @@ class TraceMethod(DirectMethod):
         data, features, pooled = problem.data, representation(problem), problem.q_function(FQE())
         known = outcome_weights(data, data.censored)
         traces = _Traces(problem, self.lam * self.coefficients(data) * known, pooled)
-        corrections, residuals = [], []
+        corrections = []
         for block in step_blocks(problem, features.basis.rows_per_fit):
             weights = known[block.rows] * features.weights(block.rows)
             correction = Correction(problem, features.basis, block, weights)
@@ -82,14 +82,15 @@ class _Traces:
 
     def __init__(self, problem: Problem, coefficients: Floats, pooled: QFunction) -> None:
         data, values = problem.data, problem.row_values(pooled)
-        errors = data.rewards + values.ahead(data, problem.gamma) - values.taken
+        errors = values.errors(data, problem.gamma)
         self._problem, self._by_row = problem, np.column_stack([errors, coefficients])
         self._onward = np.zeros(data.n_rows + 1)  # what each row adds to G at the row before it
 
     def solve(self, block: Block, correction: Correction) -> tuple[Floats, list[float]]:
         """The block's correction, and the solver's residuals."""
         unchanged = np.zeros(len(block.rows))
-        theta, residuals = correction.fit(self._errors(block, RowValues(unchanged, unchanged))), []
+        theta = correction.fit(self._errors(block, RowValues(unchanged, unchanged)))
+        residuals: list[float] = []
         if block.stop - block.first > 1 and theta.any():
             theta, residuals = _fixed_point(
                 lambda x: correction.fit(self._errors(block, correction.values(x))),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Array, Bools, Floats, Ints, divide, sum_by
+from opelab.data.arrays import Array, Bools, Floats, Ints, divide, rows_of, sum_by
 from opelab.data.states import UNKNOWN
 from opelab.estimators.problem import Problem, shared
 
@@ -27,7 +27,7 @@ class Transitions:
 
     def target_at(self, points: Ints) -> Array:
         n_rows = len(self.row_probs)
-        probs = self.row_probs[np.minimum(points, n_rows - 1)]
+        probs = rows_of(self.row_probs, np.minimum(points, n_rows - 1))
         if (later := points >= n_rows).any():
             probs[later] = self.later_probs[points[later] - n_rows]
         return probs

@@ -1,4 +1,4 @@
-"""`auto`: the estimate on its ladder that assumes most, of those that the log does not contradict."""
+"""`auto`: the most precise estimate on its ladder that the log does not contradict."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from opelab.estimators import DirectMethod, Estimate, Estimator, Problem
 from opelab.estimators.status import OK, Kind, Status
 from opelab.evaluation.diagnostics import support_figures
-from opelab.evaluation.rungs import rungs
+from opelab.evaluation.rungs import has_model, rungs
 from opelab.inference import Scores, interval
 from opelab.inference.ladder import Choice, Rung, climb
 from opelab.policies.behavior import is_deterministic
@@ -35,7 +35,7 @@ class Auto(Estimator):
         figures = support_figures(problem)
         unsupported = figures.get("unsupported_mass", 0.0)
         status, reason = OK, _reason(problem, ladder, choice, unsupported)
-        if problem.data.behavior_is_estimated and problem.data.space is None:
+        if problem.data.behavior_is_estimated and not has_model(problem):
             cause = "with neither states nor propensities, confounding cannot be seen"
             status = Kind.UNTRUSTED.because(cause)
             reason += " It holds only if actions were chosen without regard to the state."
@@ -77,8 +77,8 @@ def _reason(problem: Problem, ladder: list[Rung], choice: Choice, unsupported: f
     else:
         depth = int(max(x.depth for x in checks))
         why = (
-            f"it is the most precise, and weights on the last {depth} step{'s' * (depth > 1)} agree "
-            "with it. Further back they give out, and the state is assumed to hold what matters"
+            f"it is the most precise, and weights on the last {depth} step{'s' * (depth > 1)} "
+            "agree with it. Further back they give out, and the state is assumed to hold what matters"
         )
     reason = f"It is {rung.name}, because {why}."
     if unsupported > NOTABLE_MASS:

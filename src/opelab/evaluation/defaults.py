@@ -2,12 +2,14 @@
 
 from opelab.estimators import Problem
 from opelab.estimators.base import N_REFITS
+from opelab.evaluation.rungs import has_model
 
 ALWAYS = ("auto", "naive", "is", "step_is", "wis", "step_wis")
 ON_GIVEN_Q = ("direct", "dr", "wdr", "magic")
 ON_FQE = ("fqe", "dr_fqe", "wdr_fqe", "magic_fqe")  # `auto` has done most of their work
 WITH_FQES_SCORES = ("sa_ratio", "drl")
 REFITTED = ("ih", "mdp", "reg", "mrdr", "retrace", "q_lambda", "tree")
+MAX_PAIRS_SEEN_ONCE, MAX_RESAMPLED_STEPS = 10**5, 20_000
 
 
 def default_names(
@@ -27,9 +29,13 @@ def _reason_to_skip(problem: Problem, name: str, intervals: bool) -> str | None:
         return "it needs a 'state' column or 'obs_*' columns"
     if name == "mrdr" and data.behavior_dist is None:
         return "it needs 'behavior_prob_<action>' for every action"
+    n_pairs = data.space.size * data.n_actions
+    if not has_model(problem) and n_pairs > MAX_PAIRS_SEEN_ONCE:
+        return "nearly every state is seen only once, so a table of them predicts nothing"
+    if name == "magic_fqe" and data.longest > MAX_RESAMPLED_STEPS:
+        return "it resamples every step, and the episodes are too long for that"
     if name in ON_FQE:
         return None
-    n_pairs = data.space.size * data.n_actions
     n_moves = min(data.n_rows, n_pairs * data.space.size)
     n_rounds = min(data.horizon, 30 / (1 - problem.gamma + 1e-9))
     one = n_rounds * (1e-4 + 4e-8 * n_pairs + 1e-8 * n_moves) + 6e-5 * data.longest

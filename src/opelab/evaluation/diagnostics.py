@@ -13,7 +13,7 @@ from opelab.estimators.status import Kind
 from opelab.estimators.support import unsupported, unsupported_share
 from opelab.evaluation.guarantee import guaranteed_lower_bound
 from opelab.evaluation.markov import target_knows_more
-from opelab.evaluation.rungs import modelled
+from opelab.evaluation.rungs import has_model, modelled
 from opelab.policies.behavior import is_deterministic
 
 MAX_STEPS_LISTED = 1000
@@ -24,7 +24,7 @@ def support_figures(problem: Problem) -> dict[str, float]:
     """Shares of the target's steps: those that the behaviour policy never takes, and those that a
     model has no row for. Only a table can lack one by chance."""
     data = problem.data
-    if data.space is not None:
+    if has_model(problem):
         with suppress(NoEstimate):
             found = unsupported(modelled(problem))
             on_features = {"unseen_mass": found.share, "unseen_steps": found.steps}
@@ -39,8 +39,7 @@ def support_figures(problem: Problem) -> dict[str, float]:
 def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, Any]:
     """A model is examined only if an estimator has fitted one."""
     data = problem.data
-    has_model = problem.has_done(representation) or "auto" in estimates
-    has_model &= data.space is not None
+    is_fitted = problem.has_done(representation) or ("auto" in estimates and has_model(problem))
     figures: dict[str, Any] = {
         "gamma": problem.gamma,
         "horizon": data.horizon,
@@ -49,7 +48,7 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
         "n_actions": data.n_actions,
         "n_states": data.space and data.space.size,
         "n_censored": int(data.censored.sum()),
-        "function_class": representation(modelled(problem)).basis.name if has_model else None,
+        "function_class": representation(modelled(problem)).basis.name if is_fitted else None,
         "level": problem.level,
         "propensities": "estimated" if data.behavior_is_estimated else "logged",
     }
@@ -65,8 +64,8 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
             "mean_weight_by_step": weights.means[steps].tolist(),
         }
     found = {name: x for estimate in estimates.values() for name, x in estimate.diagnostics.items()}
-    if has_model and any(x.lower is not None for x in estimates.values()):
-        found = support_figures(problem)
+    if is_fitted and any(x.lower is not None for x in estimates.values()):
+        found |= support_figures(problem)
     figures |= {
         name: found.get(name) for name in ("unseen_mass", "unseen_steps", "unsupported_mass")
     }

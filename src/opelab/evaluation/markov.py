@@ -10,13 +10,13 @@ import numpy as np
 
 from opelab.data import Trajectories
 from opelab.data.arrays import Floats, Ints, compiled, divide, factorize, sum_by
-from opelab.data.history import with_history
 from opelab.data.target import varies_within
 from opelab.estimators import FQE
 from opelab.estimators.doubly_robust import Residuals
 from opelab.estimators.problem import Problem, shared
 
 SIGNIFICANT = 4.5  # standard scores; the statistic is skewed where groups are few
+GROUPS_PER_ROW, MAX_GROUPS, PRIME = 16, 2**21, 2**31 - 1
 ROUNDING = 0.02  # of probabilities written with two decimals
 
 
@@ -34,11 +34,25 @@ def missing_memory(problem: Problem, logged: Trajectories, memory: Memory) -> Me
     """The first wider memory that explains the errors of FQE, whose states have this one."""
     window, has_step = memory
     options = [Memory(window + 1, has_step), Memory(window, True), Memory(window + 2, has_step)]
-    for option in options if logged.longest > 1 and _centred_errors(problem)[0].any() else ():
-        wider = option != memory and with_history(logged, option.window, with_step=option.has_step)
-        if wider and _is_explained_by(problem, wider.numbered_states()[1]):
+    if logged.longest == 1 or not _centred_errors(problem).errors.any():
+        return None
+    steps, moves = logged.steps, logged.numbered_states()[1] * logged.n_actions + logged.actions
+    for option in options:
+        if option != memory and _is_explained_by(problem, _histories(steps, moves, *option)):
             return option
     return None
+
+
+@compiled
+def _histories(steps: Ints, moves: Ints, window: int, has_step: bool) -> Ints:
+    """A number for each row's last `window` moves, and maybe its step. Large ones wrap around."""
+    numbers, radix = np.empty(len(steps), dtype=np.int64), moves.max() + 2
+    for row, step in enumerate(steps):
+        number = step if has_step else 0
+        for lag in range(1, window + 1):
+            number = (number * radix + (moves[row - lag] + 1 if lag <= step else 0)) % PRIME
+        numbers[row] = number
+    return numbers
 
 
 def target_knows_more(problem: Problem) -> bool:
@@ -53,48 +67,57 @@ def policies_know_more(problem: Problem) -> bool:
         return True
     if data.behavior_probs is None or data.behavior_is_estimated:
         return False
-    twentieths = (data.behavior_probs * 20).round().astype(np.int64)
-    return _is_explained_by(problem, data.numbered_states()[1] * 21 + twentieths)
+    return _is_explained_by(problem, (data.behavior_probs * 20).round().astype(np.int64))
 
 
-def _is_explained_by(problem: Problem, finer_states: Ints) -> bool:
-    """Whether rows that share a finer state also share FQE's Bellman errors.
+def _is_explained_by(problem: Problem, labels: Ints) -> bool:
+    """Whether rows of one state and action that share a label also share FQE's Bellman errors.
 
     If the state is enough, errors of different rows are uncorrelated. The statistic sums the
-    products of errors over pairs of rows in one group, and holds whatever their variances.
+    products of errors over pairs of rows in one group, and holds whatever their variances. Labels
+    past the room for them share groups, which costs a little power and no validity.
     """
-    data = problem.data
-    keys, group = factorize(finer_states * data.n_actions + data.actions)
-    sums, squares, fourths, counts, shares = _by_group(
-        group, len(keys), *_centred_errors(problem)
-    ).T
+    centred = _centred_errors(problem)
+    n_pairs, n_labels = len(centred.shares), int(labels.max()) + 1
+    room = max(min(GROUPS_PER_ROW * len(labels), MAX_GROUPS) // n_pairs, 7)
+    if n_labels > room:
+        labels, n_labels = labels * 48_271 % PRIME % room, room  # a full-period multiplier
+    by_group = _by_group(centred.pairs * n_labels + labels, n_pairs * n_labels, centred.errors)
+    sums, squares, fourths, counts = by_group.T
     # Centring makes a pair's errors slightly anticorrelated; the last term adds that back.
-    statistic = np.sum(sums**2 - squares) + shares @ (counts - 1).clip(0)
-    variance = 2 * np.sum(squares**2 - fourths)
+    others = (counts.reshape(n_pairs, -1) - 1).clip(0) * squares.reshape(n_pairs, -1)
+    statistic = sums @ sums - squares.sum() + centred.shares @ others.sum(axis=1)
+    variance = 2 * (squares @ squares - fourths.sum())
     return bool(statistic > SIGNIFICANT * np.sqrt(max(variance, 1e-300)))
 
 
 @compiled
-def _by_group(group: Ints, n_groups: int, errors: Floats, usable: Floats, shares: Floats) -> Floats:
-    sums = np.zeros((n_groups, 5))
-    for row, error in enumerate(errors):
-        for column, term in enumerate((error, error**2, error**4, usable[row], shares[row])):
-            sums[group[row], column] += term
+def _by_group(groups: Ints, n_groups: int, errors: Floats) -> Floats:
+    sums = np.zeros((n_groups, 4))
+    for group, error in zip(groups, errors):  # noqa: B905 (numba lacks `strict`)
+        sums[group, 0] += error
+        sums[group, 1] += error**2
+        sums[group, 2] += error**4
+        sums[group, 3] += error != 0
     return sums
 
 
+class _Centred(NamedTuple):
+    pairs: Ints  # (rows,) numbers of the logged pairs of state and action
+    errors: Floats  # (rows,) less their pair's mean; 0 at a cut row
+    shares: Floats  # (pairs,) 1 over the number of other rows
+
+
 @shared
-def _centred_errors(problem: Problem) -> tuple[Floats, Floats, Floats]:
-    """By row: the error less its pair's mean, whether the row counts, and the squared error
-    over the number of its pair's other rows."""
-    data = problem.data
-    usable = np.ones(data.n_rows)
-    usable[data.last_rows[data.censored]] = 0
-    pairs = data.numbered_states()[1] * data.n_actions + data.actions
-    n_pairs = int(pairs.max()) + 1
-    counts, errors = sum_by(pairs, usable, n_pairs), Residuals.of(problem, FQE()).errors
-    errors = usable * (errors - divide(sum_by(pairs, usable * errors, n_pairs), counts)[pairs])
-    largest = np.abs(errors).max()
+def _centred_errors(problem: Problem) -> _Centred:
+    data, cut = problem.data, problem.data.last_rows[problem.data.censored]
+    keys, pairs = factorize(data.numbered_states()[1] * data.n_actions + data.actions)
+    errors = Residuals.of(problem, FQE()).errors.copy()
+    errors[cut] = 0
+    counts = sum_by(pairs, None, len(keys)) - sum_by(pairs[cut], None, len(keys))
+    errors -= divide(sum_by(pairs, errors, len(keys)), counts)[pairs]
+    errors[cut] = 0
+    largest = max(errors.max(), -errors.min())
     is_rounding = largest <= 1e-9 * problem.largest_reward * problem.duration(data.horizon)
     errors *= 0 if is_rounding else 1 / largest
-    return errors, usable, errors * errors * divide(1.0, counts - 1).clip(0)[pairs]
+    return _Centred(pairs, errors, divide(1.0, counts - 1).clip(0))

@@ -9,7 +9,6 @@ import numpy as np
 
 from opelab.data import DataError, Trajectories
 from opelab.estimators import Naive, Problem
-from opelab.estimators.representation import representation
 from opelab.evaluation.evaluating import require_trajectories, run
 from opelab.evaluation.question import check_question, make_problem
 from opelab.evaluation.result import Evaluation, plain
@@ -101,9 +100,8 @@ def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any
     """History, propensities and features are worked out once, for the candidates' mean policy."""
     for log in logs:
         check_question(log, None)
-    has_features = logs[0].space is not None and logs[0].space.features is not None
     mean = logs[0]
-    if len(logs) > 1 and has_features:
+    if len(logs) > 1 and mean.space is not None:
         policies = [log.target_policy for log in logs if log.target_policy]
         mean = replace(
             mean,
@@ -113,8 +111,8 @@ def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any
             else None,
         )
     common = make_problem(mean, gamma, **options)
+    common.n_targets = len(logs)
     data, added_notes = common.data, common.data.notes[len(mean.notes) :]
-    is_learned = has_features and not common.function_class.is_table_for(data)
     return [
         common.variant(
             data=replace(
@@ -123,7 +121,7 @@ def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any
                 target_policy=log.target_policy if data.space is mean.space else None,
                 notes=log.notes + added_notes,
             ),
-            features=representation(common) if is_learned else None,
+            sibling=common,
         )
         for log in logs
     ]

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 
+import numpy as np
+
 from opelab.data.history import with_history
 from opelab.estimators import FQE, DirectMethod, DoublyRobust, ImportanceSampling, NoEstimate
 from opelab.estimators.cross_fitting import nuisances
@@ -21,7 +23,7 @@ from opelab.inference import Scores
 from opelab.inference.ladder import Rung, mixture
 
 ROWS_PER_STATE = 10  # with fewer, a table with memory is too thin to use
-MAX_WINDOW = 4
+MAX_WINDOW, MOSTLY = 4, 0.9
 LEAST_SPREAD = 0.75  # of the model's; two standard errors of one log differ by less
 
 
@@ -29,7 +31,7 @@ LEAST_SPREAD = 0.75  # of the model's; two standard errors of one log differ by 
 def rungs(problem: Problem, given: DirectMethod | None) -> list[Rung]:
     """`given` is a Q function of the user's, for WDR."""
     found: list[Rung] = []
-    if problem.data.space is not None:
+    if has_model(problem):
         with suppress(NoEstimate):
             for rung in _on_a_model(modelled(problem)):
                 found.append(rung)
@@ -42,6 +44,16 @@ def rungs(problem: Problem, given: DirectMethod | None) -> list[Rung]:
         if problem.evaluate(estimator).status == OK:
             found.append(_weighted(problem, name, problem.scores(estimator)))
     return found
+
+
+@shared
+def has_model(problem: Problem) -> bool:
+    """A table whose states are hardly ever seen again predicts nothing."""
+    data = problem.data
+    if data.space is None or not problem.function_class.is_table_for(data):
+        return data.space is not None
+    seen_once = np.count_nonzero(np.bincount(data.numbered_states()[1]) == 1)
+    return data.n_rows < FEWEST_EFFECTIVE**2 or bool(seen_once < MOSTLY * data.n_rows)
 
 
 def modelled(problem: Problem) -> Problem:
@@ -88,7 +100,7 @@ def _multistep(problem: Problem, models: list[Rung]) -> Iterator[Rung]:
 
 
 def _has_given_out(scores: Scores, model: Scores) -> bool:
-    """Nothing varies less than the model. Weights that seem to have missed where the target goes."""
+    """Nothing varies less than the model, so weights that seem to must have missed the target."""
     is_too_steady = scores.standard_error < LEAST_SPREAD * model.standard_error
     return scores.effective_size < FEWEST_EFFECTIVE or is_too_steady
 

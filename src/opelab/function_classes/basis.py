@@ -99,6 +99,7 @@ class Basis(ABC):
     constant: Floats  # theta of the function 1
     reward_ridge = value_ridge = RATIO_RIDGE
     held_out_error = 0.0  # summed over the main labels, as shares of their variances
+    n_targets = 1  # that will use it
     may_diverge = False  # whether iterated fits can run away, unless the ridge is raised
     tolerance = 3e-4  # an iteration may stop when the rest of it is known to this share
     rows_per_fit = 1  # steps share a fit of their own until they have this many rows

@@ -18,7 +18,8 @@ from opelab.function_classes.learned import ROWS_PER_COEFFICIENT, LearnedBasis
 MAX_OWN_IF_ITERATED, MAX_OWN = 900, 12_000
 ROWS_PER_OWN, FEWEST_OWN = 8, 16  # more than an action's rows can tell apart would only cost time
 MAX_ACTIONS_WITH_OWN_LEVEL = 2000
-MAX_CROSS_PRODUCTS = 3e10  # about a second
+MAX_CROSS_PRODUCTS = 1e10  # about a third of a second
+FEW_ACTIONS = 8  # up to which it is quicker to evaluate them all than to sort the rows
 
 
 def dense_design(features: Features, encoded: Array) -> Array:
@@ -38,7 +39,7 @@ class DenseBasis(LearnedBasis):
         self.entries_per_row = p = self.design_of(inputs[:1]).shape[1]
         affordable = (MAX_OWN_IF_ITERATED if is_sequential else MAX_OWN) // n_actions
         affordable = min(affordable, max(len(inputs) // n_actions // ROWS_PER_OWN, FEWEST_OWN))
-        self._m = min(p, max(affordable, n_actions <= MAX_ACTIONS_WITH_OWN_LEVEL))
+        self._m = min(p, max(affordable, int(n_actions <= MAX_ACTIONS_WITH_OWN_LEVEL)))
         self.size = p + n_actions * self._m
         self.width, self.cross_width = max(p, n_actions) // 2, self.size // 4  # float32
         self.most_moves = MAX_CROSS_PRODUCTS / (p * self.size)
@@ -80,31 +81,39 @@ class DenseRows(Rows):
 
     def at(self, theta: Floats, actions: Ints) -> Floats:
         shared, own, unit = self._split(theta)
-        values, leading = self.design @ shared, self.design[:, : self._m]
+        leading = self.design[:, : self._m]
         if self._m < self._n_actions:
-            values += np.einsum("nm,nmr->nr", leading, own[actions])
+            values = self.design @ shared + np.einsum("nm,nmr->nr", leading, own[actions])
+        elif self._n_actions <= FEW_ACTIONS:
+            each = self._each_action(shared, own).reshape(-1, shared.shape[1])
+            values = each.take(np.arange(len(actions)) * self._n_actions + actions, axis=0)
         else:
+            values = self.design @ shared
             for action, rows in self._by_action(actions):
                 values[rows] += leading[rows] @ own[action]
         return self._restored(values, theta, unit)
 
     def under(self, theta: Floats, probs: Array) -> Floats:
         shared, own, unit = self._split(theta)
-        (n_actions, m, n_functions), n = own.shape, len(self.design)
-        probs, leading = _normalised(probs), self.design[:, :m]
+        (n_actions, m, n_functions), probs = own.shape, _normalised(probs)
         # The order of the products decides the size of what lies between them.
         if m < n_actions:
-            mixed = (probs @ own.reshape(n_actions, -1)).reshape(n, m, n_functions)
-            values = np.matmul(leading[:, None], mixed)[:, 0]
+            mixed = (probs @ own.reshape(n_actions, -1)).reshape(len(probs), m, n_functions)
+            values = self.design @ shared + np.einsum("nm,nmr->nr", self.design[:, :m], mixed)
         else:
-            each = (leading @ own.transpose(1, 0, 2).reshape(m, -1)).reshape(n, n_actions, -1)
-            values = np.einsum("na,nar->nr", probs, each)
-        return self._restored(values + self.design @ shared, theta, unit)
+            values = np.einsum("na,nar->nr", probs, self._each_action(shared, own))
+        return self._restored(values, theta, unit)
+
+    def _each_action(self, shared: Array, own: Array) -> Array:
+        """(rows, actions, functions)."""
+        coefficients = np.repeat(shared[:, None], self._n_actions, axis=1)
+        coefficients[: self._m] += own.transpose(1, 0, 2)
+        values = self.design @ coefficients.reshape(len(shared), -1)
+        return values.reshape(len(values), *coefficients.shape[1:])
 
     def by_action(self, theta: Floats) -> Floats:
         shared, own, unit = self._split(theta)
-        values = self.design @ shared + self.design[:, : self._m] @ own[..., 0].T
-        return values.astype(np.float64) * unit + theta[0]
+        return self._each_action(shared, own)[..., 0].astype(np.float64) * unit + theta[0]
 
     def sum_at(self, values: Floats, actions: Ints) -> Floats:
         unit = unit_of(values)

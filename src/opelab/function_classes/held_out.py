@@ -12,7 +12,7 @@ from opelab.function_classes.inputs import Inputs
 # From nearly exact fits to little but means. Actions differ less than states do, so noise takes
 # what sets them apart first.
 RIDGES = (Ridge(1, 2), Ridge(4, 20), Ridge(20, 250), Ridge(150, 4000), Ridge(1500, 100_000))
-# The least ridge that is nearly the best is taken: noise averages out of a value, and bias does not.
+# The least ridge that is nearly the best is taken: noise averages out of a value, but not bias.
 NEARLY_BEST = 1.01
 
 

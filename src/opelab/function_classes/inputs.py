@@ -53,7 +53,8 @@ class Encoder:
         flat = observations.reshape(len(observations), -1).astype(np.float64, copy=False)
         settings = (self.source, self.kind, self.level, self.level_means)
         scaling = np.stack([self.centre, 1 / self.scale, self.low, self.high, self.origin])
-        return _encode(*map(frozen, (flat, folds.astype(np.int64), *settings)), scaling)
+        arrays = (flat, folds.astype(np.int64), *settings, scaling)
+        return _encode(*map(frozen, arrays))
 
     def select(self, inputs: Ints) -> "Encoder":
         by_input = ("source", "kind", "level", "origin", "centre", "scale", "low", "high")
@@ -226,7 +227,7 @@ def _relevance(inputs: Inputs, signals: list[Signal], most_points: int = 20_000)
     for points, values in signals:
         stride = len(points) // most_points + 1
         z, values = inputs[points[::stride]], values[::stride] - values[::stride].mean()
-        unit = divide(values, np.linalg.norm(values)).astype(np.float32)
+        unit = divide(values, float(np.linalg.norm(values))).astype(np.float32)
         scores = np.maximum(scores, np.hypot(unit @ z, unit @ np.abs(z)))
     return scores
 

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
-from opelab.data.arrays import Array, Floats, Ints
+from opelab.data.arrays import Array, Floats, Ints, chunks
 from opelab.function_classes.basis import Basis, Points
 from opelab.function_classes.features import Design, Features
 from opelab.function_classes.inputs import Inputs
 
-MAX_KEPT_ENTRIES = 4 * 10**7  # a larger design is computed a chunk at a time, whenever it is needed
+MAX_KEPT_ENTRIES = 10**8  # for each target: a larger design is computed whenever it is needed
 ROWS_PER_COEFFICIENT = 10
 
 
@@ -32,13 +33,21 @@ class LearnedBasis(Basis):
         """(features, actions), such that the design times these is f."""
 
     def design(self, points: Points) -> Design:
-        if len(self.inputs) * self.entries_per_row > MAX_KEPT_ENTRIES:
+        if len(self.inputs) * self.entries_per_row > MAX_KEPT_ENTRIES * min(self.n_targets, 3):
             return self._computed(points)
-        return self._whole_design[points]
+        whole = self._whole_design
+        is_gather = isinstance(whole, np.ndarray) and not isinstance(points, slice)
+        return whole.take(points, axis=0) if is_gather else whole[points]
 
     @cached_property
     def _whole_design(self) -> Design:
-        return self._computed(slice(None))
+        first, *others = runs = list(chunks(len(self.inputs), self.entries_per_row))
+        if sparse.issparse(leading := self._computed(first)):
+            return sparse.vstack([leading, *map(self._computed, others)], format="csr")
+        whole = np.empty((len(self.inputs), leading.shape[1]), dtype=leading.dtype)
+        for run in runs:
+            whole[run] = leading if run is first else self._computed(run)
+        return whole
 
     def _computed(self, points: Points) -> Design:
         inputs = self.inputs

@@ -28,7 +28,7 @@ OF_REWARD, OF_ENDING, OF_TARGET = 0.01, 0.05, 0.3
 def find_periods(
     inputs: Inputs, steps: Ints, examples: Examples, rng: np.random.Generator
 ) -> Periods:
-    """The labels are the reward, whether the episode ends, and any of the target's probabilities."""
+    """The labels are the reward, whether the episode ends, and any target probabilities."""
     examples = examples.where(np.sort(rng.permutation(len(examples.points))[:MOST_EXAMPLES]))
     steps = steps[examples.points]
     periods = Periods(_starts(steps))
@@ -83,7 +83,8 @@ def _gains(basis: Basis, examples: Examples, periods: list[Points]) -> tuple[Flo
     labels = [examples.standardised[at] for at in periods]
     pooled = basis.solver(sum(part.gram for part in parts), RIDGES[1])
     thetas = fit(pooled, sum(map(sums, parts, labels), np.zeros(1)))
-    squares, gains = np.zeros(thetas.shape[1]), [[] for _ in OPTIONS]
+    squares = np.zeros(thetas.shape[1])
+    gains: list[list[Floats]] = [[] for _ in OPTIONS]
     for part, own, at in zip(parts, labels, periods, strict=True):
         errors, testing = own - part.at(thetas), examples.held_out[at]
         totals, squares = sums(part, errors), squares + testing @ errors**2

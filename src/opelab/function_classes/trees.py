@@ -13,6 +13,7 @@ from opelab.function_classes.held_out import dense_basis
 from opelab.function_classes.inputs import Inputs
 
 ROOT = -1
+MAX_INPUTS = 128  # the most relevant; the cost of a tree grows with them
 PATIENCE = 4  # trees that gain nothing on held-out rows, before boosting stops
 # One thread, so that sums add up in one order, and workers do not fight for cores.
 QUIET = {"num_threads": 1, "verbosity": -1, "deterministic": True, "force_col_wise": True}
@@ -41,11 +42,12 @@ class Trees(FunctionClass):
 
     def learn(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis:
         residuals = _linear_residuals(inputs, examples)
-        table = np.column_stack([inputs[examples.points], examples.actions]).astype(np.float32)
+        leading = inputs[examples.points][:, :MAX_INPUTS]
+        table = np.column_stack([leading, examples.actions]).astype(np.float32)
         n_trees = max(self.max_features // max(len(residuals), 1) // (self.n_leaves - 1), 1)
         splits: dict[tuple[int, bool, int, float], int] = {}
         for root in self._boost(table, residuals, examples, n_trees):
-            _collect(root, ROOT, True, inputs.width, splits)
+            _collect(root, ROOT, True, leading.shape[1], splits)
         parents, sides, columns, thresholds = np.array(list(splits)).reshape(-1, 4).T
         regions = Regions(parents.astype(np.int64), sides > 0, columns.astype(np.int64), thresholds)
         return dense_basis("trees", inputs, regions, examples, self.ridge)

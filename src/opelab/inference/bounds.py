@@ -41,7 +41,8 @@ class Bounds:
         returns = returns if data.censored.all() else returns[~data.censored]
         returns_vary = not data.censored.all() and np.ptp(returns) > 1e-9 * np.abs(returns).max()
         low, high = logged = float(data.rewards.min()), float(data.rewards.max())
-        is_limit = [np.count_nonzero(data.rewards == end) >= REPEATS_OF_A_LIMIT for end in logged]
+        repeats = (int(np.count_nonzero(data.rewards == end)) for end in logged)
+        is_limit = [count >= REPEATS_OF_A_LIMIT for count in repeats]
         rewards = repeated = reward_range or logged
         if reward_range is not None:
             is_limit = [True, True]

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from opelab.data.arrays import unit_of
 from opelab.inference.bounds import Bounds, Range
 from opelab.inference.likelihood import mean_range
 from opelab.inference.scores import Margins, Scores
@@ -32,13 +31,13 @@ def sampling_margins(scores: Scores, level: float, bounds: Bounds) -> Margins:
     unlogged = np.array([[-scores.extreme.below], [scores.extreme.above]])
     if weights is None or np.ptp(weights) < 1e-6:
         # The sign of a lone large score is chance, so the log may lack its mirror image.
-        points = influence[:, None]
+        columns = [influence]
         unlogged = np.vstack([unlogged, [-influence.min()], [-influence.max()]])
     else:
         # A missing episode may have a rare return or a rare weight, but hardly both.
         below, above = bounds.room(scores.value).at_most(Margins(*[bounds.return_spread] * 2))
         heaviest = max(scores.heaviest, weights.max(), 2.0)
-        points = np.column_stack([influence, weights - 1])
+        columns = [influence, weights - 1]
         unlogged = np.array(
             [
                 *([end, len(weights) / scores.effective_size - 1] for end in unlogged[:, 0]),
@@ -48,12 +47,10 @@ def sampling_margins(scores: Scores, level: float, bounds: Bounds) -> Margins:
         )
     if not np.isfinite(unlogged).all():
         return bounds.room(scores.value)
-    if not (points[:, 0].any() or unlogged[:, 0].any()):
+    if not (influence.any() or unlogged[:, 0].any()):
         return Margins()
-    extremes = np.vstack([points.min(axis=0), points.max(axis=0), unlogged])
-    units = np.array([unit_of(column) for column in extremes.T])
-    low, high = mean_range(points / units, unlogged / units, _slack(scores, level, bounds))
-    return Margins(max(-low, 0.0), max(high, 0.0)).times(float(units[0]))
+    low, high = mean_range(columns, unlogged, _slack(scores, level, bounds))
+    return Margins(max(-float(low), 0.0), max(float(high), 0.0))
 
 
 def student(level: float, scores: Scores) -> float:

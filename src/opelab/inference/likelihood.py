@@ -5,42 +5,45 @@ A distribution q over the logged points is plausible if sum log q is within `sla
 maximum. It may also put mass on points that were not logged, which costs likelihood elsewhere.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from opelab.data.arrays import Floats
+from opelab.data.arrays import Floats, unit_of
 
-EXACT_TAIL = 100  # points kept as they are at each end of each column; the rest give their moments
+EXACT_TAIL = 200  # the largest points of each column are kept; the rest give their moments
 UNLOGGED = 1e-3  # the count of an unlogged point: a barrier that leaves the likelihood as it is
 
 
-def mean_range(points: Floats, unlogged: Floats, slack: float) -> tuple[float, float]:
-    """The least and greatest plausible means of column 0 of `points` (n, columns), over the
-    distributions that give each other column the mean 0. Those must exist."""
-    logged, counts = _summarised(points)
-    support = np.vstack([logged, unlogged])
+def mean_range(columns: Sequence[Floats], unlogged: Floats, slack: float) -> tuple[float, float]:
+    """The least and greatest plausible means of the first column, over the distributions that give
+    each other column the mean 0. Those must exist. `unlogged` is (points, columns)."""
+    units = np.array([max(map(unit_of, pair)) for pair in zip(columns, unlogged.T, strict=True)])
+    logged, counts = _summarised(np.array(columns) / units[:, None])
+    support = np.vstack([logged, unlogged / units])
     counts = np.append(counts, np.full(len(unlogged), UNLOGGED))
     shares, values = counts / counts.sum(), support[:, 0].copy()
     constraints = np.column_stack([np.ones(len(support)), support[:, 1:]])
     # The constraints alone cost likelihood, and the slack counts from there.
     budget = slack / counts.sum() + _cost_of(support[:, 1:], shares)
-    low = _least_mean(values, constraints, shares, budget)
-    return low, -_least_mean(-values, constraints, shares, budget)
+    low, high = (sign * _least_mean(sign * values, constraints, shares, budget) for sign in (1, -1))
+    return low * units[0], high * units[0]
 
 
-def _summarised(points: Floats) -> tuple[Floats, Floats]:
+def _summarised(columns: Floats) -> tuple[Floats, Floats]:
     """Fewer points with counts: the tails, and sigma points for the bulk's mean and covariance."""
-    n, width = points.shape
-    if n <= 8 * EXACT_TAIL * width:
-        return points, np.ones(n)
-    ends = [np.argpartition(column, [EXACT_TAIL, n - EXACT_TAIL]) for column in points.T]
-    kept = np.unique([np.append(order[:EXACT_TAIL], order[-EXACT_TAIL:]) for order in ends])
-    tails, n_bulk = points[kept], n - len(kept)
-    mean = (points.sum(axis=0) - tails.sum(axis=0)) / n_bulk
-    covariance = (points.T @ points - tails.T @ tails) / n_bulk - np.outer(mean, mean)
+    width, n = columns.shape
+    if n <= 4 * EXACT_TAIL * width:
+        return columns.T, np.ones(n)
+    ends = [np.argpartition(np.abs(column), n - EXACT_TAIL)[-EXACT_TAIL:] for column in columns]
+    tails = columns[:, np.unique(ends)]
+    n_bulk = n - tails.shape[1]
+    mean = (columns.sum(axis=1) - tails.sum(axis=1)) / n_bulk
+    covariance = (columns @ columns.T - tails @ tails.T) / n_bulk - np.outer(mean, mean)
     variances, axes = np.linalg.eigh(covariance)
     steps = (axes * np.sqrt(width * variances.clip(0))).T
-    counts = np.append(np.ones(len(kept)), np.full(2 * width, n_bulk / (2 * width)))
-    return np.vstack([tails, mean + steps, mean - steps]), counts
+    counts = np.append(np.ones(n - n_bulk), np.full(2 * width, n_bulk / (2 * width)))
+    return np.vstack([tails.T, mean + steps, mean - steps]), counts
 
 
 def _cost_of(columns: Floats, shares: Floats) -> float:
@@ -55,7 +58,7 @@ def _cost_of(columns: Floats, shares: Floats) -> float:
         while (columns @ (slope + 1.1 * step)).min() <= -1:
             step /= 2
         slope += step
-        cost = shares @ np.log1p(columns @ slope)
+        cost = float(shares @ np.log1p(columns @ slope))
     return cost
 
 

@@ -80,7 +80,7 @@ def _counts(data: Trajectories, folds: Ints, sample: Ints) -> Model:
         (np.ones(data.n_rows), (states * N_FOLDS + folds, data.actions)),
         shape=((states.max() + 1) * N_FOLDS, data.n_actions),
     )
-    totals = sum(own[fold::N_FOLDS] for fold in range(N_FOLDS))
+    totals = sum((own[fold::N_FOLDS] for fold in range(1, N_FOLDS)), own[::N_FOLDS])
     overall = sum_by(data.actions, None, data.n_actions) + 0.5
     overall /= overall.sum()
 

@@ -18,7 +18,9 @@ from opelab.data.trajectories import Trajectories
 from opelab.errors import DataError
 
 
-def read_episodes(source: object, columns: Mapping[str, str], horizon: int | None) -> Trajectories:
+def read_episodes(
+    source: object, columns: Mapping[str, str], horizon: int | None, *, with_states: bool = True
+) -> Trajectories:
     source = Path(source) if isinstance(source, str | os.PathLike) else source
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -35,7 +37,7 @@ def read_episodes(source: object, columns: Mapping[str, str], horizon: int | Non
             raise DataError(problem, column=name, place=table.name)
     order, lengths = episode_order(table)
     try:
-        return _episodes(table, order, lengths, horizon, notes)
+        return _episodes(table, order, lengths, horizon, notes, with_states)
     except DataError as error:
         if error.row is None or error.column is None:
             raise
@@ -44,13 +46,18 @@ def read_episodes(source: object, columns: Mapping[str, str], horizon: int | Non
 
 
 def _episodes(
-    table: Table, order: Ints, lengths: Ints, horizon: int | None, notes: list[str]
+    table: Table,
+    order: Ints,
+    lengths: Ints,
+    horizon: int | None,
+    notes: list[str],
+    with_states: bool,
 ) -> Trajectories:
     def endings(name: str) -> Bools | None:
         return ending_flags(table.flags(name)[order], lengths, name) if name in table else None
 
     actions, labels = read_actions(table, order, lengths)
-    seen = read_observations(table, order, order[np.cumsum(lengths) - 1])
+    seen = read_observations(table, order, order[np.cumsum(lengths) - 1]) if with_states else None
     if "episode" not in table and ("step" in table or "terminated" in table):
         notes.append("There is no 'episode' column, so each row is an episode of one step.")
     if "step" not in table and np.count_nonzero(np.diff(order) != 1) >= len(lengths):

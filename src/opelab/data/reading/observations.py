@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Array, Bools, Ints
+from opelab.data.arrays import Array, Bools, Floats, Ints, chunks
 from opelab.data.reading.names import in_order
 from opelab.data.reading.table import Labels, Table
 from opelab.data.states import Column
@@ -36,22 +36,30 @@ def read_observations(table: Table, order: Ints, last_rows: Ints) -> Observation
         problem = f"rows times features must be at most {MAX_FEATURE_ENTRIES:,}; give fewer"
         raise DataError(problem, column="obs_*", place=table.name)
     has_next = all(f"next_{name}" in table for name in names)
-    rows = np.empty((table.n_rows, len(names)))
-    finals, columns = np.empty((len(last_rows) * has_next, len(names))), []
-    for index, name in enumerate(names):
-        column, values, reached = _feature(table, name, last_rows)
+    rows, ends = (
+        np.empty((len(names), table.n_rows)),
+        np.empty((len(names), len(last_rows) * has_next)),
+    )
+    columns = []
+    for name, read, row, end in zip(names, table.each_as_numbers(names), rows, ends, strict=True):
+        column, values, reached = _feature(table, name, read, last_rows)
         columns.append(column)
-        rows[:, index], finals[:, index] = values[order], reached[: len(finals)]
+        row[:], end[:] = values, reached[: len(end)]
+    in_episodes = np.empty((table.n_rows, len(names)))
+    for run in chunks(table.n_rows, 16 * len(names)):  # a whole transpose would miss the cache
+        in_episodes[run] = rows[:, order[run]].T
     if not has_next:
-        return Observations(rows, columns=tuple(columns))
-    return Observations(rows, finals, ~np.isnan(finals).all(axis=1), columns=tuple(columns))
+        return Observations(in_episodes, columns=tuple(columns))
+    has_final = np.count_nonzero(~np.isnan(ends), axis=0) > 0
+    return Observations(in_episodes, ends.T, has_final, columns=tuple(columns))
 
 
-def _feature(table: Table, name: str, last_rows: Ints) -> tuple[Column, Array, Array]:
+def _feature(
+    table: Table, name: str, values: Floats, last_rows: Ints
+) -> tuple[Column, Array, Array]:
     """Numbers, or places among categories if most filled cells are not numbers."""
-    unread = np.isnan(values := table.try_numbers(name))
-    n_texts = np.count_nonzero(unread & ~table.empty(name)) if unread.any() else 0
-    if n_texts < np.count_nonzero(~unread) or not n_texts:
+    n_texts = np.count_nonzero(table.unreadable(name, values))
+    if not n_texts or n_texts < np.count_nonzero(~np.isnan(values)):
         finals = np.full(len(last_rows), np.nan)
         if f"next_{name}" in table:
             finals = table.numbers(f"next_{name}", optional=True)[last_rows]

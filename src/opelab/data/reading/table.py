@@ -1,7 +1,7 @@
 """A table's columns as numbers, flags, labels or times, with each fault located."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,7 +13,7 @@ from opelab.data.reading.sources import open_source
 from opelab.data.reading.sql import explained, literal
 from opelab.errors import DataError
 
-MAX_ROWS = 10**8
+MAX_ROWS, CELLS_AT_ONCE = 10**8, 10**7
 _NUMERIC = ("tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double", "decimal")
 _TRUE, _FALSE = (
     "'true', 't', 'yes', 'y', '1', '1.0', '1,0'",
@@ -82,14 +82,27 @@ class Table:
 
     def checked_numbers(self, name: str, values: Floats, *, optional: bool) -> Floats:
         """What `try_numbers` gave, unless a cell could not be read."""
-        if (bad := np.isnan(values)).any():
-            bad &= ~self.empty(name) if optional else True
-            self.refuse(bad, name, "a number is needed here; fill it in")
+        bad = self.unreadable(name, values) if optional else np.isnan(values)
+        self.refuse(bad, name, "a number is needed here; fill it in")
         if not self._is_typed(name):
             self._check_commas(name)
         return values
 
     def try_numbers(self, name: str) -> Floats:
+        return next(self.each_as_numbers([name]))
+
+    def each_as_numbers(self, names: Sequence[str]) -> Iterator[Floats]:
+        """NaN where a cell is not a number. Many at a time, since planning a query costs as much
+        as the table is wide."""
+        size = max(CELLS_AT_ONCE // self.n_rows, 1)
+        for first in range(0, len(names), size):
+            batch = enumerate(map(self._as_number, names[first : first + size]))
+            with explained(self.name):
+                query = self._source.relation.project(", ".join(f"{x} as x{i}" for i, x in batch))
+                columns = query.fetchnumpy()
+            yield from map(np.asarray, columns.values())
+
+    def _as_number(self, name: str) -> str:
         sql = self._sql(name)
         if not self._is_typed(name):
             text = f"replace(replace(lower({self._text(name)}), ',', '.'), chr(8722), '-')"
@@ -97,7 +110,12 @@ class Table:
             words = f"when {text} in ('true', 'yes') then 1 when {text} in ('false', 'no') then 0"
             rest = f"case when ends_with({text}, '%') then {percent} {words} end"
             sql = f"coalesce(try_cast({sql} as double), try_cast({text} as double), {rest})"
-        return self._fetch(f"coalesce(({sql})::double, 'nan')")
+        return f"coalesce(({sql})::double, 'nan')"
+
+    def unreadable(self, name: str, values: Floats) -> Bools:
+        """Where `try_numbers` gave NaN for a cell that is not empty."""
+        unread = np.isnan(values)
+        return unread & (unread.any() and not self._is_typed(name) and ~self.empty(name))
 
     def empty(self, name: str) -> Bools:
         return self._fetch(f"lower({self._text(name)}) in ('', 'nan', 'na', 'n/a', 'null', 'none')")
@@ -197,15 +215,18 @@ class Table:
 
     def _text(self, name: str) -> str:
         text = f"{self._sql(name)}::varchar"
-        if (
-            self._type(name) in ("varchar", "json")
-            and self._source.relation.project(self._sql(name)).types[0] == "JSON"
-        ):
+        if self._types[self._positions[name]] == "JSON":
             text = f"({self._sql(name)} ->> '$')"
         return f"trim(coalesce({text}, ''), ' ' || chr(9) || chr(160))"
 
     def _type(self, name: str) -> str:
-        return self._source.relation.project(self._sql(name)).types[0].id
+        self._sql(name)
+        return self._types[self._positions[name]].id
+
+    @cached_property
+    def _types(self) -> list[Any]:
+        columns = (f"{sql} as x{index}" for index, (_, sql) in enumerate(self._source.columns))
+        return list(self._source.relation.project(", ".join(columns)).types)
 
     def _is_typed(self, name: str) -> bool:
         return self._type(name).removeprefix("u") in _NUMERIC

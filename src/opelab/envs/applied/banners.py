@@ -24,7 +24,7 @@ class Banners(Scenario):
     def advance(self, states: Array, actions: Ints, rng: np.random.Generator) -> Outcomes:
         match = np.einsum("nk,kn->n", states[:, :2], THEMES[:, actions]) * (states[:, 2] > -0.5)
         clicks = rng.random(len(states)) < logistic(match + states[:, 3] * states[:, 4] - 2.5)
-        return Outcomes(states, clicks * 1.0, np.ones(len(states), dtype=bool))
+        return Outcomes(states, clicks.astype(np.float64), np.ones(len(states), dtype=bool))
 
 
 def logged(observations: Array) -> Floats:

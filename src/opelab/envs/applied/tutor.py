@@ -25,7 +25,7 @@ class Tutor(Scenario):
         reached[:, -1] += 1
         is_exam = reached[:, -1] >= N_LESSONS
         passes = rng.random(n) < logistic(2.5 * reached[:, :N_TOPICS].min(axis=1) - 0.5)
-        return Outcomes(reached, (is_exam & passes) * 1.0, is_exam)
+        return Outcomes(reached, np.where(is_exam & passes, 1.0, 0.0), is_exam)
 
     def observe(self, states: Array) -> Array:
         return states[:, :-1]
