@@ -14,6 +14,7 @@ from opelab.estimators import FQE, IH, MAGIC, MDP, DoubleRL, Problem, StateActio
 from opelab.evaluation.auto import Auto
 from opelab.evaluation.baselines import OPERA, SLOPE
 from opelab.function_classes import Convolutional, load_function
+from opelab.function_classes.tabular import Means
 from opelab.inference.lepski import lepski
 from opelab.policies import EpsilonGreedy, Fixed
 
@@ -36,11 +37,9 @@ def test_in_a_table_the_state_action_ratio_is_fqe(n_episodes):
 
 
 def test_drl_mends_a_wrong_q(monkeypatch):
-    from opelab.function_classes.tabular import Table
-
     simulator = chain(6)
     data, truth = simulator.log(BEHAVIOR, TARGET, 20_000, seed=0), simulator.truth(TARGET, 1).value
-    monkeypatch.setattr(Table, "regression", lambda self, weights: lambda targets: 0.8 * targets)
+    monkeypatch.setattr(Means, "bounded", lambda self, sums: 0.7 * self(sums))
     got = values(data, {"fqe": FQE(), "drl": DoubleRL()})
     assert got["fqe"] < 0.7 * truth
     assert got["drl"] == pytest.approx(truth, rel=0.01)
@@ -107,7 +106,7 @@ def test_auto_notices_rewards_that_follow_the_step():
 @pytest.mark.parametrize("who", ["target", "behavior"])
 @pytest.mark.parametrize("horizon", [1, 10])
 def test_auto_notices_a_policy_that_knows_more_than_the_state(who, horizon):
-    rng, shape = np.random.default_rng(0), (400, horizon)
+    rng, shape = np.random.default_rng(0), (4000, horizon)
     secret = rng.integers(2, size=shape)
     chance = np.where(secret, 0.9, 0.1) if who == "behavior" else np.full(shape, 0.5)
     actions = rng.random(shape) < chance
@@ -121,6 +120,7 @@ def test_auto_notices_a_policy_that_knows_more_than_the_state(who, horizon):
     truth, result = horizon * (1 if who == "target" else 0.5), evaluate(data)
     assert abs(result["fqe"].value - truth) > 0.3 * horizon
     assert result["auto"].lower <= truth <= result["auto"].upper
+    assert result["auto"].upper - result["auto"].lower < 0.3 * horizon
     assert "hides something" in result.reason
 
 
@@ -156,7 +156,7 @@ def test_history():
     )
     wider = with_history(data, 1)
     seen = wider.space.observations(wider.states).tolist()
-    assert seen[2:5] == [[2, 1, 0, 1], [3, 3, 0, 0], [4, 3, 1, 0]]
+    np.testing.assert_array_equal(seen[2:5], [[2, 1, 1], [3, 3, np.nan], [4, 3, 0]])
 
 
 def test_pixels_show_the_same_world_as_states(tmp_path):

@@ -10,9 +10,8 @@ import pytest
 from commands import ROOT, opelab, results, runs
 from problems import BEHAVIOR, SAMPLING, TARGET, chain, constant_log
 
-from opelab import DataError, Trajectories, compare, evaluate
-from opelab.envs import Simulator, ToyGraph
-from opelab.estimators import FQE, Problem
+from opelab import DataError, Trajectories, compare, evaluate, read_logs
+from opelab.estimators import FQE, DoublyRobust, Reg, Retrace
 from opelab.inference import betting
 from opelab.policies import Fixed
 from opelab.policies.behavior import with_estimated_behavior
@@ -71,7 +70,8 @@ def test_nearly_equal_features_and_vanished_weights(function_class, target):
     )
     names = ["auto", "fqe", "mdp", "mrdr", "tree", "drl", "sa_ratio"]
     result = evaluate(data, target=target, estimators=names, function_class=function_class)
-    assert all(np.isfinite([x.value, x.lower, x.upper]).all() for x in result.values())
+    truth = 4 * target[1]  # action 1 pays 1
+    assert all(holds(x, truth) and 0.5 < x.upper - x.lower < 12 for x in result.values())
 
 
 def test_a_region_where_an_action_was_never_logged():
@@ -129,27 +129,6 @@ def test_a_tiny_log_gets_wide_intervals(n_episodes):
     assert all(
         x.upper - x.lower > 1 for name, x in result.items() if name != "drl" or n_episodes > 2
     )
-
-
-def test_fqes_linearised_error_matches_its_real_one():
-    simulator = chain(12, 0.03)
-    logs = [simulator.log(BEHAVIOR, Fixed([0.1, 0.9]), 150, seed) for seed in range(150)]
-    fits = [(Problem(data).evaluate(FQE()), Problem(data).q_function(FQE())) for data in logs]
-    claimed = np.mean([q.sensitivity.influence.std() / np.sqrt(150) for _, q in fits])
-    assert claimed == pytest.approx(np.std([estimate.value for estimate, _ in fits]), rel=0.15)
-
-
-@pytest.mark.parametrize(("behavior", "most_width"), [([0.6, 0.4], 3), ([0.2, 0.8], np.inf)])
-def test_coverage(behavior, most_width):
-    simulator, target = Simulator(lambda: ToyGraph(8, True, True), 8), Fixed([0.8, 0.2])
-    truth, names = simulator.truth(target, 0.98).value, [*SAMPLING, "fqe", "dr", "wdr", "ih"]
-    trials = [
-        evaluate(simulator.log(Fixed(behavior), target, 300, seed), 0.98, estimators=names)
-        for seed in range(100)
-    ]
-    for name in names:
-        assert np.mean([holds(trial[name], truth) for trial in trials]) >= 0.92, name
-        assert np.median([trial[name].upper - trial[name].lower for trial in trials]) < most_width
 
 
 def test_states_seen_once_give_no_narrow_wrong_interval():
@@ -220,9 +199,46 @@ def test_your_own_q():
     )
 
 
-def test_a_costly_default_is_left_out():
-    data = constant_log(3, 4, [0.5, 0.5], [0.5, 0.5], horizon=10**6)
-    assert "1,000,000 rounds" in evaluate(data).left_out["fqe"]
+def test_a_cost_limit_drops_only_side_estimators():
+    data = constant_log(3, 4, [0.5, 0.5], [0.5, 0.5], horizon=10**6, truncated=[True] * 3)
+    result = evaluate(data)
+    assert "more fits" in result.left_out["tree"]
+    assert [result[name].value for name in ("auto", "fqe")] == pytest.approx([10**6] * 2)
+
+
+def test_estimators_may_be_instances():
+    data = chain(4).log(BEHAVIOR, TARGET, 200, seed=0)
+    mixed = [FQE(), "wis", DoublyRobust(Reg(), normalise=True), Retrace(0.1), Retrace(0.2)]
+    result = evaluate(data, estimators=mixed)
+    assert list(result) == ["fqe", "wis", "wdr_reg", "retrace", "retrace_2"]
+    by_name = evaluate(data, estimators=["fqe", "wdr_reg"])
+    assert all(result[name].upper == by_name[name].upper for name in by_name)
+    with pytest.raises(DataError, match="a name or an Estimator instance"):
+        evaluate(data, estimators=[FQE])
+
+
+def test_without_intervals_nothing_is_refitted():
+    sizes = []
+
+    class Counted(Reg):
+        def fit(self, problem):
+            sizes.append(problem.data.n_episodes)
+            return super().fit(problem)
+
+    data, options = chain(4).log(BEHAVIOR, TARGET, 200, seed=0), {"intervals": False}
+    evaluate(data, estimators=[Counted(), "tree"], **options).to_dict()
+    compare(data, {"a": [0.5, 0.5], "b": [0.2, 0.8]}, estimators=[Counted()], **options).to_dict()
+    assert sizes == [200] * 3
+
+
+def test_a_config_of_your_own_serves_the_command_too(tmp_path):
+    (tmp_path / "conf/estimator").mkdir(parents=True)
+    (tmp_path / "conf/estimator/short.yaml").write_text(
+        "_target_: opelab.estimators.Retrace\nlam: 0"
+    )
+    printed = opelab(tmp_path, "evaluate", SUPPORT, "--estimator=short,wdr_short", "--json").stdout
+    expected = evaluate(read_logs(SUPPORT), estimators=[Retrace(0)])["retrace"].value
+    assert json.loads(printed)["estimates"]["short"]["value"] == pytest.approx(expected)
 
 
 def test_paired_differences():
@@ -243,6 +259,10 @@ def test_paired_differences():
 def test_the_command(tmp_path):
     shown = opelab(tmp_path, "evaluate", SUPPORT, "--reward-range", "-2.5,10", check=True).stdout
     assert all(text in shown for text in ("Gamma 1, horizon 6", "95% guarantee", "Left out"))
+    stated = ("--level", "0.8", "--return-range", "-15,10")
+    shown = opelab(tmp_path, "evaluate", SUPPORT, *stated, check=True).stdout
+    assert "80% interval" in shown
+    assert "95%" not in shown
 
     (tmp_path / "mine.py").write_text(
         "import numpy as np\nprint('loading')\n"

@@ -2,23 +2,28 @@
 
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from problems import ALL, BEHAVIOR, DIRECT, HYBRIDS, SAMPLING, TARGET, chain, values
-from scipy import sparse
 
+from opelab import Trajectories, evaluate
 from opelab.data import StateSpace
 from opelab.envs import MountainCar, Simulator, make
 from opelab.estimators import FQE, IH, MDP, Problem
-from opelab.function_classes import Linear, Neural, Tabular, load_function
+from opelab.estimators.status import Kind
+from opelab.function_classes import Linear, Neural, Tabular, Trees, load_function, neural
+from opelab.function_classes.basis import Solver
+from opelab.function_classes.network import NUMPY, Backend, Layers, channels_last
 from opelab.policies import EpsilonGreedy, LinearScores, QNetwork
 
 CLASSES = {
     "local": Linear(),
     "fourier": Linear("fourier"),
     "raw": Linear("raw"),
+    "trees": Trees(),
     "nn": Neural(budget=600),
 }
 PENDULUM = LinearScores([[0, 0, 0, 0], [0.02, 0.1, 1, 0.5]])
@@ -64,17 +69,17 @@ def test_mountain_car(function_class, tmp_path):
     problem = Problem(data, 0.99, function_class)
     estimates = {name: problem.evaluate(estimator) for name, estimator in ALL.items()}
     assert all(estimates[name].value is None for name in SAMPLING)
-    if estimates["q_lambda"].status.startswith("diverged"):  # theory allows it, this far off-policy
-        estimates = {name: x for name, x in estimates.items() if not name.endswith("q_lambda")}
     assert all(
         x.status.startswith("rests on Q") for name, x in estimates.items() if name in HYBRIDS
     )
     assert all(np.isfinite(x.value) for name, x in estimates.items() if name not in SAMPLING)
     for name in ("fqe", "mdp", "retrace", "tree"):
         assert estimates[name].value == pytest.approx(truth, abs=2.2), name
+    # Its traces ignore that the log is random, so this far off-policy it is only roughly right.
+    assert estimates["q_lambda"].value == pytest.approx(truth, abs=12)
 
     starts = data.space.observations(data.states[data.first_rows])
-    for name in set(DIRECT) & set(estimates):
+    for name in DIRECT:
         np.savez(tmp_path / "fit.npz", **estimates[name].learned)
         q = load_function(tmp_path / "fit.npz")(starts)
         reloaded = (q * data.target_probs[data.first_rows]).sum(axis=1).mean()
@@ -112,37 +117,71 @@ def test_kernel_ih_is_the_mean_return_on_policy(kind, settings):
 
 
 def test_a_fit_that_diverges_says_so(monkeypatch):
-    monkeypatch.setattr(linear_model, "_times", lambda design, columns: 1.2 * design @ columns)
+    monkeypatch.setattr(Solver, "bounded", lambda self, sums: 1.2 * self(sums))
     estimate = Problem(world("pole", 96)[0], 0.99, Linear("raw")).evaluate(FQE())
     assert estimate.value is None
-    assert estimate.status.startswith("diverged")
+    assert estimate.status.kind is Kind.DIVERGED
 
 
-@pytest.mark.parametrize("kind", ["local", "fourier", "nn"])
-def test_each_loss_is_minimised(kind):
+@pytest.mark.parametrize("name", ["raw", "fourier", "local", "nn", "nn_labels", "cnn"])
+def test_fits_stored_in_format_1_still_load(name):
+    folder = Path(__file__).parent / "data/fits_format_1"
+    with np.load(folder / "expected.npz") as expected:
+        q = load_function(folder / f"{name}.npz")(expected[f"{name}_observations"])
+        assert q == pytest.approx(expected[f"{name}_q"], rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(), (2, 5, 6)])
+def test_the_networks_gradient_is_autograds(shape):
     rng = np.random.default_rng(0)
-    x = rng.uniform(-2, 2, (3000, 1))
-    wanted, states = np.hstack([np.sin(x), np.cos(x)]), np.arange(3000)
-    function = CLASSES[kind].on(StateSpace(3000, features=x), seed=0)
+    image = channels_last(shape) if shape else np.empty((0, 0, 1), dtype=np.int64)
+    sizes = [(19, 3), (28, 3), (13, 5), (6, 4)] if shape else [(61, 5), (6, 4)]
+    matrices, x, slope = (
+        [rng.normal(size=s) / 3 for s in sizes],
+        *(rng.normal(size=(7, n)) for n in (60, 4)),
+    )
 
-    def close(outputs, expected, tolerance=0.06):
-        return np.abs(outputs - expected).mean() < tolerance
+    tensors = [torch.tensor(matrix, requires_grad=True) for matrix in matrices]
+    values = torch.tensor(x).reshape(7, *shape or [60])
+    for matrix in tensors[:-2]:
+        bank = matrix[:-1].reshape(3, 3, -1, matrix.shape[1]).permute(3, 2, 0, 1)
+        values = torch.conv2d(values, bank, matrix[-1], stride=2, padding=1).tanh()
+    values = values.movedim(1, -1).reshape(7, -1)
+    for matrix in tensors[-2:]:
+        values = (values @ matrix[:-1] + matrix[-1]).tanh()
+    expected = torch.autograd.grad(values, tensors, torch.tensor(slope))
 
-    assert close(function.fresh().fit(Squares(np.ones((3000, 2)), wanted)), wanted)
+    for backend in (NUMPY, Backend(torch, "cpu")):
+        layers = Layers(list(map(backend.put, matrices)), image, backend)
+        gradients = [0 * matrix for matrix in layers.matrices]
+        assert backend.fetch(layers.forward(backend.put(x))) == pytest.approx(
+            values.detach().numpy()
+        )
+        layers.backward(backend.put(slope), gradients)
+        for ours, theirs in zip(gradients, expected, strict=True):
+            assert backend.fetch(ours) == pytest.approx(theirs.numpy())
 
-    hessian = np.broadcast_to([[2.0, 0.5], [0.5, 1.0]], (3000, 2, 2))
-    coupling = sparse.eye_array(3000, format="csr") + sparse.eye_array(3000, k=1) / 4
-    for loss, expected in [
-        (Quadratic(hessian, wanted @ hessian[0]), wanted),
-        (Moments(coupling, coupling @ wanted[:, 0], -0.5), np.maximum(wanted[:, :1], -0.5)),
-    ]:
-        fitted = function.fresh()
-        fitted.learn(loss, states)
-        assert close(fitted.minimise(loss, states), expected)
 
-    chance = 1 / (1 + np.exp(-3 * wanted.ravel()))
-    counts = sparse.csr_array(np.column_stack([chance, 1 - chance]) * 5)
-    assert close(function.fresh().classify(CrossEntropy(counts)).toarray()[:, 0], chance)
+def test_training_on_torch_tensors_gives_numpys_fit(monkeypatch):
+    data, small = world("pole", 96)[0], Neural(budget=50, device="cpu")
+    expected = Problem(data, 0.9, small).evaluate(FQE()).value
+    monkeypatch.setattr(neural, "choose_backend", lambda device: Backend(torch, "cpu"))
+    assert Problem(data, 0.9, small).evaluate(FQE()).value == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("best", "reward"),
+    [
+        ("trees", lambda x: (x[..., 0] > 0.3) * (x[..., 1] > -0.5) * np.sign(x[..., 2])),
+        ("neural", lambda x: np.sin(x.sum(axis=-1) / 2)),
+    ],
+)
+def test_the_default_class_is_the_best_on_held_out_rows(best, reward):
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=(6000, 1, 12)), rng.integers(2, size=(6000, 1))
+    rewards = reward(x) + 0.2 * rng.normal(size=actions.shape)
+    data = Trajectories.from_arrays(states=x, actions=actions, rewards=rewards)
+    assert evaluate(data, target=[0.5, 0.5]).diagnostics["function_class"] == best
 
 
 def test_a_table_refuses_features():

@@ -176,8 +176,21 @@ def test_categorical_features_reach_a_policy_by_name(tmp_path):
         return np.eye(2)[((columns["obs_plan"] == "gold") & (columns["obs_age"] > 25)).astype(int)]
 
     data = read(tmp_path, text, target=policy)
-    assert data.space.observations(data.states).tolist() == [[0, 1, 30], [1, 0, 41.5], [0, 1, 20]]
+    seen = {name: x.tolist() for name, x in data.space.as_columns(data.states).items()}
+    assert seen == {"obs_plan": ["gold", "free", "gold"], "obs_age": [30, 41.5, 20]}
     assert data.target_probs[:, 1].tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])
+def test_missing_features_are_read_and_written(suffix, tmp_path):
+    text = "action,reward,obs_plan,obs_age,obs_none\na,1,gold,NA,\nb,0,,41.5,\nb,1,free,,\n"
+    data = read(tmp_path, text, target="uniform")
+    opelab.write_logs(data, tmp_path / f"again{suffix}")
+    for log in (data, opelab.read_logs(tmp_path / f"again{suffix}")):
+        seen = log.space.as_columns(log.states)
+        assert seen["obs_plan"].tolist() == ["gold", None, "free"]
+        np.testing.assert_array_equal(seen["obs_age"], [np.nan, 41.5, np.nan])
+        assert np.isnan(seen["obs_none"]).all()
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,11 @@ from opelab.function_classes.inputs import N_FOLDS
 def rows_by_fold(problem: Problem, n_folds: int) -> Iterator[Ints]:
     data, folds = problem.data, problem.folds(n_folds)
     for fold in range(n_folds):
-        yield np.flatnonzero((folds == fold).repeat(data.lengths))
+        yield (
+            np.flatnonzero((folds == fold).repeat(data.lengths))
+            if n_folds > 1
+            else transitions(problem).points
+        )
 
 
 @shared

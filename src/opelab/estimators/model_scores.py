@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from opelab.data.arrays import divide
+from opelab.estimators.bellman import Bellman
 from opelab.estimators.cross_fitting import in_sample, nuisances, unseen_steps
 from opelab.estimators.fits import whole_fit, whole_occupancy
 from opelab.estimators.multistep import multistep_scores
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import representation
 from opelab.estimators.support import unsupported
+from opelab.estimators.transitions import transitions
+from opelab.function_classes.dense import DenseBasis
 from opelab.inference import Scores
-from opelab.inference.ladder import suggested_bias, what_a_correction_leaves
+from opelab.inference.ladder import suggested_bias, what_corrections_leave
 
 
 @shared
@@ -25,10 +28,21 @@ def model_scores(problem: Problem) -> Scores:
     # Only one step with its true propensities has a ratio that is known, and so no bias.
     if problem.is_sequential or data.behavior_probs is None or data.behavior_is_estimated:
         plug_in = Scores.of(found.values.expected[data.first_rows], data.n_episodes)
-        scores = replace(scores, bias=what_a_correction_leaves(scores.minus(plug_in)))
+        scores = replace(
+            scores, bias=what_corrections_leave(scores.minus(plug_in), _gain_over_a_line(problem))
+        )
     if representation(problem).state_emphasis is not None:
         scores = _toward_in_sample(scores, in_sample(problem).debiased)
     return with_structural_doubt(problem, scores)
+
+
+def _gain_over_a_line(problem: Problem) -> float:
+    """FQE's value, less what the inputs alone would give. The same sums serve."""
+    fit = whole_fit(problem)
+    if not isinstance(fit.basis, DenseBasis) or fit.features.state_emphasis is not None:
+        return 0.0
+    features = fit.features._replace(basis=fit.basis.without_features())
+    return fit.value - Bellman(problem, features, transitions(problem), fit.sums).value
 
 
 def _toward_in_sample(held_out: Scores, own: Scores) -> Scores:

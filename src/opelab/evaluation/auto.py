@@ -78,7 +78,7 @@ def _reason(problem: Problem, ladder: list[Rung], choice: Choice, unsupported: f
         depth = int(max(x.depth for x in checks))
         why = (
             f"it is the most precise, and weights on the last {depth} step{'s' * (depth > 1)} "
-            "agree with it. Further back they give out, and the state is assumed to hold what matters"
+            "agree with it. Further back they give out, so the state must hold what matters"
         )
     reason = f"It is {rung.name}, because {why}."
     if unsupported > NOTABLE_MASS:

@@ -4,11 +4,12 @@ theta is `shared` (p,) and then `own` (actions, m). Only the first m features ac
 each action, so that the size stays bounded however many actions there are.
 """
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
 
-from opelab.data.arrays import Array, Floats, Ints, unit_of
+from opelab.data.arrays import Array, Bools, Floats, Ints, unit_of
 from opelab.function_classes.basis import Moment, Points, Ridge, Rows, Solver, Target
 from opelab.function_classes.features import LEADING_INPUTS, Design, Features
 from opelab.function_classes.inputs import MAX_INPUTS, Inputs
@@ -43,6 +44,7 @@ class DenseBasis(LearnedBasis):
         self.size = p + n_actions * self._m
         self.width, self.cross_width = max(p, n_actions) // 2, self.size // 4  # float32
         self.most_moves = MAX_CROSS_PRODUCTS / (p * self.size)
+        self._is_unused = np.zeros(p, dtype=bool)
         self.constant = np.eye(1, self.size)[0]
         self.rows_per_fit = ROWS_PER_COEFFICIENT * min(self.size, inputs.space.size * n_actions)
 
@@ -70,7 +72,15 @@ class DenseBasis(LearnedBasis):
         return float(mass[0])
 
     def solver(self, gram: Moment, ridge: Ridge) -> Solver:
-        return _RidgeSolver(gram, self._m, ridge)
+        return _RidgeSolver(gram, self._m, ridge, self._is_unused)
+
+    def without_features(self) -> "DenseBasis":
+        """Its fits use only the constant and the inputs."""
+        other, n_inputs = copy.copy(self), min(self.inputs.width, MAX_INPUTS)
+        first = 1 + min(n_inputs, LEADING_INPUTS)
+        other._is_unused = np.zeros(self.entries_per_row, dtype=bool)
+        other._is_unused[first : first + self.entries_per_row - 1 - n_inputs] = True
+        return other
 
 
 class DenseRows(Rows):
@@ -182,14 +192,17 @@ def _normalised(probs: Array) -> Array:
 class _RidgeSolver(Solver):
     """Each action's own block is eliminated first, which leaves a p x p system."""
 
-    def __init__(self, gram: Floats, m: int, ridge: Ridge) -> None:
+    def __init__(self, gram: Floats, m: int, ridge: Ridge, is_unused: Bools) -> None:
         self._gram = gram
         self._p = p = gram.shape[1]
         rounding = 2e-7 * np.trace(gram[:p]) / p + 1e-9  # of float32 sums
-        penalty = np.diag(np.append(1e-9, np.full(p - 1, ridge.shared + rounding)))
+        barrier = 1e15 * is_unused
+        penalty = np.diag(np.append(1e-9, np.full(p - 1, ridge.shared + rounding)) + barrier)
         self._shared_gram = gram[:p] + penalty
         coupling = gram[p:].reshape((len(gram) - p) // max(m, 1), m, p)
-        self._own_inverse = np.linalg.inv(coupling[:, :, :m] + (ridge.own + rounding) * np.eye(m))
+        self._own_inverse = np.linalg.inv(
+            coupling[:, :, :m] + np.diag(ridge.own + rounding + barrier[:m])
+        )
         self._own_on_shared = (self._own_inverse @ coupling).reshape(-1, p)
         self._inverse = np.linalg.inv(self._shared_gram - gram[p:].T @ self._own_on_shared)
 

@@ -14,9 +14,9 @@ from opelab.inference.scores import Margins, Scores
 # the second it contradicts the lower. A smaller bias is left to the interval.
 SUGGESTION, CONTRADICTION = 2.0, 3.0
 REACH = 1.1  # a gap whose noise is this many of an estimate's standard errors counts by half
-REMAINING = 0.3  # of what more memory has changed so far, the share that yet more may change
+REMAINING = 0.3  # of what more memory or features have changed, the share that yet more may
 CHANCE = 0.3  # of its noise is taken off a gap, which would otherwise widen every interval
-FEW = 20  # effective episodes, at which a noise may be twice what it seems
+FEW, MANY = 20, 200  # effective episodes: a noise may be twice what it seems, or is just that
 UNCORRECTED = 0.5  # of a correction, as is left by a ratio that finds two thirds of the bias
 ROUNDING = 1e-9
 
@@ -59,7 +59,9 @@ def climb(rungs: Sequence[Rung]) -> Choice:
         scores = rung.scores
         gaps = _gaps(scores, [higher.scores for higher in standing[index + 1 :]])
         # Heavy weights hide their variance, so a higher rung counts as no steadier than a lower.
-        is_light = rung.depth == math.inf and 2 * scores.effective_size > len(scores.influence)
+        is_light = rung.depth == math.inf and scores.effective_size >= min(
+            MANY, len(scores.influence) / 2
+        )
         error = scores.standard_error if is_light else max(error, scores.standard_error)
         allowed = sum(scores.bias) + ROUNDING * abs(scores.value)
         if all(abs(gap.size) <= CONTRADICTION * gap.noise + allowed for gap in gaps):
@@ -92,9 +94,16 @@ def suggested_bias(scores: Scores, higher: Scores) -> Margins:
     return Margins.toward(gap.size + math.copysign(further, gap.size))
 
 
-def what_a_correction_leaves(correction: Scores) -> Margins:
-    """A fitted ratio is smoother than the true one, so it corrects only part of a fit's bias."""
-    return _bias_of([_Gap(correction.value, correction.standard_error, UNCORRECTED)])
+def what_corrections_leave(by_weights: Scores, by_features: float) -> Margins:
+    """From what each has changed in a fit's value. A fitted ratio is smoother than the true one, and
+    learned features than the true values, so each corrects only part of a bias.
+
+    A change of many standard errors is a sign of features that have found what there was to find.
+    """
+    error = by_weights.standard_error
+    of_features = math.copysign(min(REMAINING * abs(by_features), error), by_features)
+    of_weights = _bias_of([_Gap(by_weights.value, error, UNCORRECTED)])
+    return of_weights.at_least(Margins.toward(of_features))
 
 
 def _bias_of(gaps: Sequence[_Gap]) -> Margins:
