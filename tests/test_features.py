@@ -10,7 +10,7 @@ import pytest
 from problems import cut_at_random
 from sklearn.linear_model import LogisticRegression
 
-from opelab import Trajectories, evaluate, read_logs
+from opelab import Trajectories, compare, evaluate, read_logs
 from opelab.estimators.status import Kind
 from opelab.function_classes import Neural
 from opelab.policies.behavior import with_estimated_behavior
@@ -231,3 +231,20 @@ def test_a_reward_that_is_paid_only_at_the_last_step():
     result = evaluate(data, target=[0.2, 0.8], estimators=["auto", "fqe"])
     assert is_near(result["auto"], 6.4, 0.3)
     assert result["fqe"].value == pytest.approx(6.4, abs=0.2)
+
+
+def test_candidates_with_opposite_schedules_are_told_apart():
+    rng, shape, gamma = np.random.default_rng(0), (1000, 8), 0.6
+    actions, early = rng.integers(2, size=shape), np.where(np.arange(8) < 4, 0.9, 0.1)
+    data = Trajectories.from_arrays(
+        actions=actions,
+        rewards=actions - 0.5 + 0.1 * rng.normal(size=shape),
+        states=rng.normal(size=(*shape, 2)),
+        target_probs=np.broadcast_to(np.column_stack([1 - early, early]), (*shape, 2)),
+        behavior_probs=np.full(shape, 0.5),
+    )
+    candidates = {"early": data, "late": replace(data, target_probs=1 - data.target_probs)}
+    options = {"estimators": ["auto", "fqe", "mdp"], "function_class": "linear"}
+    found = compare(data, candidates, gamma, intervals=False, **options).evaluations["early"]
+    truth = gamma ** np.arange(8) @ (early - 0.5)
+    assert [x.value for x in found.values()] == pytest.approx([truth] * 3, abs=0.05)

@@ -261,3 +261,58 @@ def test_history_comes_before_the_propensities():
     data = Trajectories.from_arrays(states=0 * actions, actions=actions, rewards=rewards)
     ranking = compare(data, {"even": [0.5, 0.5]}, history=1, estimators=["wis"])
     assert ranking.evaluations["even"]["wis"].value == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_state_that_tells_the_time_keeps_its_error():
+    """One draw at step 5 decides a reward at step 29."""
+    rng, n, horizon = np.random.default_rng(0), 1000, 30
+    won = (rng.random((n, 1)) < 0.5) & (np.arange(horizon) > 5)
+    data = Trajectories.from_arrays(
+        actions=rng.integers(2, size=(n, horizon)),
+        rewards=won * (np.arange(horizon) == horizon - 1),
+        states=2 * np.arange(horizon) + won,
+        target_probs=np.full((n, horizon, 2), 0.5),
+        behavior_probs=np.full((n, horizon), 0.5),
+    )
+    assert Problem(data).scores(FQE()).standard_error == pytest.approx(0.5 / n**0.5, rel=0.05)
+
+
+def cut_short(target, behavior):
+    """Five steps of thirty. Each ends the episode one time in twenty, and pays once it is lit."""
+    rng, n, n_actions = np.random.default_rng(0), 5000, len(target)
+    lit = (rng.random((n, 5)) < 0.1 * (np.arange(5) > 0)).cumsum(axis=1) > 0
+    endings = rng.geometric(0.05, n)
+    return Trajectories.from_arrays(
+        actions=rng.integers(2, size=(n, 5)),
+        rewards=1.0 * lit,
+        states=1 * lit,
+        lengths=endings.clip(max=5),
+        terminated=endings <= 5,
+        horizon=30,
+        target_probs=np.broadcast_to(target, (n, 5, n_actions)),
+        behavior_probs=np.broadcast_to(behavior, (n, 5, n_actions)),
+    )
+
+
+def test_cuts_among_endings_do_not_look_like_a_hidden_state():
+    auto = evaluate(cut_short([0.3, 0.7], [0.5, 0.5]), estimators=["auto"])["auto"]
+    truth = sum(0.95**t * (1 - 0.9**t) for t in range(30))
+    assert auto.status == "ok" and truth - 2 < auto.lower < truth < auto.upper < truth + 2
+
+
+def test_structural_doubt_counts_the_steps_beyond_a_short_log():
+    scores = Problem(cut_short([0.29, 0.69, 0.02], [0.5, 0.5, 0])).scores(FQE())
+    chance = 0.02 * sum(0.95**t for t in range(30))
+    assert sum(scores.structural) == pytest.approx(30 * chance, rel=0.1)
+
+
+def test_a_difference_with_no_known_error_has_the_range_of_a_difference():
+    data = Trajectories.from_arrays(
+        actions=[[0, 1, 0]],
+        rewards=[[10, 11, 10.5]],
+        states=[[0, 1, 0]],
+        behavior_probs=np.full((1, 3), 0.5),
+        target_probs=np.full((1, 3, 2), 0.5),
+    )
+    ranking = compare(data, {"a": data, "b": [0.1, 0.9]}, estimators=["auto"])
+    assert ranking.differences[tuple(ranking.order)] == pytest.approx((0, -3, 3), abs=1e-6)

@@ -199,6 +199,14 @@ class Trajectories:
         return frozen(~self.terminated & (self.lengths < self.horizon))
 
     @cached_property
+    def chance_of_outlasting_log(self) -> float:
+        """That an episode runs on past every logged step, by Kaplan-Meier."""
+        if self.longest >= self.horizon:
+            return 0.0
+        endings = np.bincount(self.lengths - 1, self.terminated, self.longest)
+        return float(np.prod(1 - endings / self.running[:-1]))
+
+    @cached_property
     def ratios(self) -> Floats:
         """(rows,) the one-step importance ratio."""
         return frozen(self.fresh_ratios())

@@ -9,6 +9,7 @@ from opelab.estimators.bellman import Bellman
 from opelab.estimators.fits import fits_without_each, whole_fit, whole_occupancy
 from opelab.estimators.occupancy import Occupancy
 from opelab.estimators.problem import Problem, shared
+from opelab.estimators.q_path import interpolated
 from opelab.estimators.representation import representation
 from opelab.estimators.results import RowValues
 from opelab.estimators.transitions import outcome_weights, transitions
@@ -26,6 +27,7 @@ class Nuisances(NamedTuple):
     values: RowValues  # at each row's own step
     state_ratios: Floats  # (rows,) the target's discounted visits, for each logged one
     running: Floats  # (steps,) gamma ** t times the chance that the target takes step t
+    n_steps: float  # the sum of those up to the horizon, which the log may stop short of
     debiased: Scores  # of mean V(s_0) + sum_t w_t(s, a) (r + gamma V_t+1(s') - Q_t(s, a))
     debiased_by_state: Scores | None  # for a thin table: the same with the logged action ratios
     reward_errors: Margins  # the largest
@@ -67,7 +69,7 @@ def is_ample(table: Occupancy) -> bool:
 
 def _held_out(problem: Problem, n_folds: int, whole: Occupancy | None = None) -> Nuisances:
     """With one fold, nothing is held out. The occupancy is each fold's own, unless it is given."""
-    data, running = problem.data, np.zeros(problem.data.longest)
+    data, running, n_steps = problem.data, np.zeros(problem.data.longest), 0.0
     values = RowValues(np.empty(data.n_rows), np.empty(data.n_rows))
     fits = [(np.arange(data.n_rows), whole_fit(problem))] if n_folds == 1 else None
     # A fitted ratio of states and actions is smoothed, and the logged one of actions is exact. A
@@ -79,31 +81,38 @@ def _held_out(problem: Problem, n_folds: int, whole: Occupancy | None = None) ->
     for rows, fit in fits or fits_without_each(problem, n_folds):
         occupancy = whole or Occupancy(fit)
         running += occupancy.running * len(rows) / data.n_rows
+        n_steps += occupancy.n_steps * len(rows) / data.n_rows
         values.taken[rows], values.expected[rows] = fit.q.row_values(fit.basis, rows)
         for correction in corrections:
             correction.add(fit, occupancy, rows)
     first, *other = (x.scores(values).allowing_for(problem.folds(n_folds)) for x in corrections)
     state_ratios, largest = corrections[0].state_ratios, corrections[0].largest_errors
-    return Nuisances(values, state_ratios, running, first, other[0] if other else None, largest)
+    by_state = other[0] if other else None
+    return Nuisances(values, state_ratios, running, n_steps, first, by_state, largest)
 
 
 class _Correction:
     """sum_t w_t(s, a) (r + gamma V_t+1(s') - Q_t(s, a)) for each row, a fold at a time.
 
-    With `by_state`, w is the fitted ratio of states times the logged one of actions.
+    A move's error is interpolated between knots, and then shifted to be exact at the row's own
+    step: a state that tells the time has all its weight there. With `by_state`, w is
+    the fitted ratio of states times the logged one of actions.
     """
 
     def __init__(self, problem: Problem, by_state: bool) -> None:
         self._problem, self._by_state, n_rows = problem, by_state, problem.data.n_rows
         self.state_ratios, self._weights = np.empty(n_rows), np.empty(n_rows)
         self._reward_errors, self._move_terms = np.empty(n_rows), np.empty(n_rows)
+        self._own_step_weights = np.zeros(n_rows)
 
     def add(self, fit: Bellman, occupancy: Occupancy, rows: Ints) -> None:
         data, features, log = self._problem.data, fit.features, transitions(self._problem)
         knots = fit.knots[: 0 if fit.periods.moves_differ else None]
         masses = occupancy.by_knot[: len(knots)]
         on_moves = [self._ratio(occupancy.move_solvers[0], mass) for mass in masses]
-        move_errors = fit.move_errors(knots)
+        move_errors, has_gaps = fit.move_errors(knots), 0 < len(knots) < fit.n_steps - 1
+        has_own_error = data.steps < fit.n_steps - 1
+        has_own_error[data.last_rows[data.censored]] = False
         for period, places in enumerate(fit.periods.split(data.steps, rows)):
             solver, mass = occupancy.reward_solvers[period], occupancy.by_period[period]
             thetas = np.column_stack(
@@ -119,8 +128,16 @@ class _Correction:
                 self._reward_errors[own] = data.rewards[own] - chunk.at(
                     fit.rewards[period], actions
                 )
-                moved = np.einsum("nk,nk->n", w[:, 2:], move_errors(own, chunk))
-                self._move_terms[own] = factors * log.weights[own] * moved
+                errors, factors = move_errors(own, chunk), factors * log.weights[own]
+                terms = factors * np.einsum("nk,nk->n", w[:, 2:], errors)
+                if has_gaps:
+                    total = factors * has_own_error[own] * np.einsum("nk->n", w[:, 2:])
+                    knot, share = np.divmod(
+                        occupancy.positions.take(data.steps[own], mode="clip"), 1
+                    )
+                    terms -= total * interpolated(errors, knot.astype(np.int64), share)
+                    self._own_step_weights[own] = total
+                self._move_terms[own] = terms
 
     def _ratio(self, solver: Solver, mass: Floats) -> Floats:
         return solver.state_ratio(mass) if self._by_state else solver.ratio(mass)
@@ -131,10 +148,11 @@ class _Correction:
 
     def scores(self, values: RowValues) -> Scores:
         problem, data, weights = self._problem, self._problem.data, self._weights
-        terms = self._move_terms
+        terms, own_step = self._move_terms, self._own_step_weights
         if representation(problem).periods.moves_differ:  # then a row speaks only for its own step
-            moved = values.errors(data, problem.gamma)
-            terms = outcome_weights(data, data.censored) * weights * (moved - self._reward_errors)
+            own_step = outcome_weights(data, data.censored) * weights
+        if own_step.any():
+            terms += own_step * (values.errors(data, problem.gamma) - self._reward_errors)
         terms += weights * self._reward_errors
         size = effective_size(data.episode_sums(np.abs(weights, out=weights)))
         typical = float(weights @ weights / (weights.sum() or 1))

@@ -41,13 +41,11 @@ class MDP(DirectMethod):
         leads_on = problem.is_sequential and (log.following != UNKNOWN).any()
         if not (isinstance(features.basis, LearnedBasis) and leads_on):
             return fqe
+        if features.periods.moves_differ:
+            return fqe  # an imagined state has no step
         imagined, inputs = _imagine(problem, features.basis.inputs)
         # The imagined actions are not the logged ones, and their weights have the emphasis on them.
-        features = features._replace(
-            basis=features.basis.on(inputs),
-            action_emphasis=None,
-            periods=features.periods._replace(moves_differ=False),
-        )
+        features = features._replace(basis=features.basis.on(inputs), action_emphasis=None)
         rows, chosen = np.arange(data.n_rows), np.arange(len(imagined.points))
         sums = moments(
             problem,

@@ -17,13 +17,14 @@ class Occupancy:
 
     by_period: Floats  # (periods, size)
     by_knot: Floats  # (knots, size) of the steps that lead on, each shared by its nearest knots
+    positions: Floats  # (steps,) among the knots
     running: Floats  # (longest,) gamma ** t times the chance of taking step t
     move_solvers: list[Solver]
 
     def __init__(self, fit: Bellman) -> None:
         self.fit = fit
         knots = fit.knots if len(fit.knots) else [0]
-        self._positions = np.interp(np.arange(fit.n_steps - 1), knots, np.arange(len(knots)))
+        self.positions = np.interp(np.arange(fit.n_steps - 1), knots, np.arange(len(knots)))
         with_least_stable_ridge(self._carry, RATIO_RIDGE)
 
     @cached_property
@@ -60,8 +61,8 @@ class Occupancy:
     def _add(self, mass: Floats, step: int) -> None:
         self.by_period[self.fit.periods.of(step) if len(self.by_period) > 1 else 0] += mass
         self.running[step : step + 1] = self.fit.basis.total(mass)
-        if step < len(self._positions):
-            knot, share = divmod(self._positions[step], 1)
+        if step < len(self.positions):
+            knot, share = divmod(self.positions[step], 1)
             self.by_knot[int(knot)] += (1 - share) * mass
             if share:
                 self.by_knot[int(knot) + 1] += share * mass
@@ -71,7 +72,7 @@ class Occupancy:
         steps, n_knots = slice(first, first + len(factors)), len(self.by_knot)
         self.by_period[self.fit.periods.of(first)] += factors.sum() * mass
         self.running[steps] = self.fit.basis.total(mass) * factors[: len(self.running[steps])]
-        knots, shares = np.divmod(self._positions[steps], 1)
+        knots, shares = np.divmod(self.positions[steps], 1)
         knots, factors = knots.astype(np.int64), factors[: len(knots)]
         totals = sum_by(knots, factors * (1 - shares), n_knots + 1)
         totals += sum_by(knots + 1, factors * shares, n_knots + 1)

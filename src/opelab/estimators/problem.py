@@ -80,7 +80,7 @@ class Problem:
     level: float = 0.95
     features: Representation | None = None  # if they were learned already, on the same rows
     sibling: "Problem | None" = None  # on the same log, whose work serves any target
-    n_targets: int = 1  # that it is a sibling to
+    candidates: tuple[Array, ...] = ()  # the targets of those that it is a sibling to
     done: dict[Hashable, tuple[object, object]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:

@@ -103,7 +103,7 @@ class QPath:
                 taken = chunk.at(thetas, data.actions[own_rows])
                 expected = chunk.under(thetas, rows_of(data.target_probs, own_rows))
                 for out, each in zip(values, (taken, expected), strict=True):
-                    out[own_places] = _interpolated(each, columns[step], shares[step])
+                    out[own_places] = interpolated(each, columns[step], shares[step])
         return values
 
     def _runs(self, starts: Ints) -> Iterator[range]:
@@ -122,7 +122,8 @@ class QPath:
         return np.column_stack([self._theta(index) for index in kept]), before - before[0], shares
 
 
-def _interpolated(values: Floats, columns: Ints, shares: Floats) -> Floats:
+def interpolated(values: Floats, columns: Ints, shares: Floats) -> Floats:
+    """Each row's value, a share of the way from its column to the next."""
     if values.shape[1] == 1:
         return values[:, 0]
     rows, following = np.arange(len(values)), np.minimum(columns + 1, values.shape[1] - 1)

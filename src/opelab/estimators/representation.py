@@ -41,10 +41,10 @@ def representation(problem: Problem) -> Representation:
         return problem.features
     if problem.sibling is not None:
         features = representation(problem.sibling)
-        features.basis.n_targets = problem.sibling.n_targets
+        features.basis.n_targets = len(problem.sibling.candidates)
         return features
     rng, examples = problem.rng("features"), reward_examples(problem)
-    target = _telling_probabilities(data, examples)
+    target = _telling_probabilities(data.target_probs, examples)
     inputs = _inputs(problem, examples, target)
     if not problem.is_sequential:
         return Representation(kind.learn(inputs, examples, rng))
@@ -56,7 +56,7 @@ def representation(problem: Problem) -> Representation:
         examples = replace(examples, errors_compound=True)
         guide = features.basis if inputs.width <= PLANE else GUIDE.learn(inputs, examples, rng)
         features = _emphasised(problem, features.basis, guide, examples.points)
-    features = features._replace(periods=_periods(problem, inputs, examples, target))
+    features = features._replace(periods=_periods(problem, inputs, examples))
     if len(features.periods.starts) > 1:
         examples = by_period(examples, features.periods.of(data.steps[examples.points]))
     weights = features.weights(examples.points) * transitions(problem).weights[examples.points]
@@ -120,10 +120,10 @@ def reward_examples(problem: Problem) -> Examples:
     )
 
 
-def _telling_probabilities(data: Trajectories, examples: Examples) -> Array:
-    """(rows, few) those of the target's that vary most."""
-    variances = data.target_probs[examples.points[:: len(examples.points) // 2000 + 1]].var(axis=0)
-    return data.target_probs[:, np.argsort(-variances)[: min(data.n_actions - 1, N_TARGET_LABELS)]]
+def _telling_probabilities(probs: Array, examples: Examples) -> Array:
+    """(rows, few) those of a target's that vary most."""
+    variances = probs[examples.points[:: len(examples.points) // 2000 + 1]].var(axis=0)
+    return probs[:, np.argsort(-variances)[: min(probs.shape[1] - 1, N_TARGET_LABELS)]]
 
 
 def _inputs(problem: Problem, examples: Examples, probs: Array) -> Inputs:
@@ -148,12 +148,15 @@ def _errors_compound(problem: Problem, inputs: Inputs, examples: Examples) -> bo
     return bool(np.mean((after - before @ np.linalg.lstsq(before, after)[0]) ** 2) < SMOOTH)
 
 
-def _periods(problem: Problem, inputs: Inputs, examples: Examples, probs: Array) -> Periods:
+def _periods(problem: Problem, inputs: Inputs, examples: Examples) -> Periods:
     """What follows a step depends on the chance of ending, and on what the target does next."""
     log, rows = transitions(problem), examples.points
     endings = log.weights[rows] * (log.following[rows] == UNKNOWN)
-    may_follow_step = problem.data.target_policy is None
-    labels = np.column_stack([examples.labels, endings, *[probs[rows]] * may_follow_step])
+    # Each candidate counts alone, since opposite schedules cancel in their mean.
+    targets = problem.candidates or (problem.data.target_probs,)
+    may_follow_step = targets if problem.data.target_policy is None else ()
+    probs = (_telling_probabilities(target, examples)[rows] for target in may_follow_step)
+    labels = np.column_stack([examples.labels, endings, *probs])
     steps, rng = problem.data.steps, problem.rng("periods")
     return find_periods(inputs, steps, replace(examples, labels=labels), rng)
 

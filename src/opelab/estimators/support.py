@@ -34,7 +34,7 @@ class Unsupported(NamedTuple):
 @shared
 def unsupported(problem: Problem) -> Unsupported:
     data, found = problem.data, nuisances(problem)
-    visits, n_steps = found.state_ratios.clip(0), float(found.running.sum())
+    visits, n_steps = found.state_ratios.clip(0), found.n_steps
     visits = divide(visits, visits.sum(), 1 / data.n_rows)
     if data.behavior_probs is None:
         is_table = problem.function_class.is_table_for(data)

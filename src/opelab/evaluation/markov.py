@@ -14,6 +14,7 @@ from opelab.data.target import varies_within
 from opelab.estimators import FQE
 from opelab.estimators.doubly_robust import Residuals
 from opelab.estimators.problem import Problem, shared
+from opelab.estimators.transitions import outcome_weights
 
 SIGNIFICANT = 4.5  # standard scores; the statistic is skewed where groups are few
 GROUPS_PER_ROW, MAX_GROUPS, PRIME = 16, 2**21, 2**31 - 1
@@ -104,20 +105,18 @@ def _by_group(groups: Ints, n_groups: int, errors: Floats) -> Floats:
 
 class _Centred(NamedTuple):
     pairs: Ints  # (rows,) numbers of the logged pairs of state and action
-    errors: Floats  # (rows,) less their pair's mean; 0 at a cut row
+    errors: Floats  # (rows,) less their pair's mean, and weighed as FQE weighs the row
     shares: Floats  # (pairs,) 1 over the number of other rows
 
 
 @shared
 def _centred_errors(problem: Problem) -> _Centred:
-    data, cut = problem.data, problem.data.last_rows[problem.data.censored]
+    data, weights = problem.data, outcome_weights(problem.data, problem.data.censored)
     keys, pairs = factorize(data.numbered_states()[1] * data.n_actions + data.actions)
-    errors = Residuals.of(problem, FQE()).errors.copy()
-    errors[cut] = 0
-    counts = sum_by(pairs, None, len(keys)) - sum_by(pairs[cut], None, len(keys))
-    errors -= divide(sum_by(pairs, errors, len(keys)), counts)[pairs]
-    errors[cut] = 0
+    errors, counts = Residuals.of(problem, FQE()).errors, sum_by(pairs, weights, len(keys))
+    errors = errors - divide(sum_by(pairs, weights * errors, len(keys)), counts)[pairs]
+    errors *= weights
     largest = max(errors.max(), -errors.min())
     is_rounding = largest <= 1e-9 * problem.largest_reward * problem.duration(data.horizon)
     errors *= 0 if is_rounding else 1 / largest
-    return _Centred(pairs, errors, divide(1.0, counts - 1).clip(0))
+    return _Centred(pairs, errors, divide(1.0, (counts - 1).clip(1)))

@@ -111,7 +111,7 @@ def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any
             else None,
         )
     common = make_problem(mean, gamma, **options)
-    common.n_targets = len(logs)
+    common.candidates = tuple(log.target_probs for log in logs)
     data, added_notes = common.data, common.data.notes[len(mean.notes) :]
     return [
         common.variant(
@@ -130,6 +130,5 @@ def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any
 def _difference(problem: Problem, one: list[Rung], other: list[Rung]) -> Difference:
     """The differences have a ladder of their own. Two policies that act alike have errors that
     cancel in the weighted estimates, which may then be the most precise."""
-    scores, (least, most) = climb(differences(one, other)).scores, problem.bounds.limits
-    limits = least - most, most - least
-    return Difference(scores.value, *interval(scores, problem.level, problem.bounds, limits))
+    scores, bounds = climb(differences(one, other)).scores, problem.bounds.of_a_difference()
+    return Difference(scores.value, *interval(scores, problem.level, bounds))

@@ -149,6 +149,7 @@ def _tables(problem: Problem) -> Iterator[Rung]:
         wider = with_history(data, memory.window, with_step=memory.has_step)
         if (
             memory.window > MAX_WINDOW
+            or (memory.has_step and data.chance_of_outlasting_log > 0)
             or wider.numbered_states()[0].size * ROWS_PER_STATE > data.n_rows
         ):
             return

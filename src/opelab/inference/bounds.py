@@ -1,6 +1,6 @@
 """How low and how high rewards, returns and values can be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,7 +64,8 @@ class Bounds:
 
         is_stated = reward_range is not None or return_range is not None
         is_known = returns_vary and len(returns) >= FEW_EPISODES
-        seen = (returns.min(), returns.max()) if is_known and not is_stated else ends
+        is_typical = is_known and data.chance_of_outlasting_log <= 1 / FEW_EPISODES
+        seen = (returns.min(), returns.max()) if is_typical and not is_stated else ends
         deviations = returns - returns.mean()
         squares = (deviations / unit_of(deviations)) ** 2
         return cls(
@@ -76,6 +77,12 @@ class Bounds:
             _spread(returns) if is_known else float(np.ptp(ends)),
             float(squares.sum() ** 2 / (squares @ squares)) if returns_vary else 0.0,
         )
+
+    def of_a_difference(self) -> "Bounds":
+        """Between two values."""
+        ranges = self.possible, self.likely, self.limits
+        possible, likely, limits = ((low - high, high - low) for low, high in ranges)
+        return replace(self, possible=possible, likely=likely, limits=limits)
 
     def room(self, value: float) -> Margins:
         """How far the truth can be from `value`."""

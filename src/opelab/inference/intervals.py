@@ -11,12 +11,12 @@ from opelab.inference.scores import Margins, Scores
 ROUNDING = 1e-12  # the last digits of a sum of many terms
 
 
-def interval(scores: Scores, level: float, bounds: Bounds, limits: Range | None = None) -> Range:
+def interval(scores: Scores, level: float, bounds: Bounds) -> Range:
     """Sampling doubt, plus the bias that other estimates suggest, plus structural doubt.
 
-    It holds the estimate, and otherwise stays within `limits`: by default, those of a value.
+    It holds the estimate, and otherwise stays within the limits of a value.
     """
-    value, (least, most) = scores.value, limits or bounds.limits
+    value, (least, most) = scores.value, bounds.limits
     below, above = sampling_margins(scores, level, bounds).plus(scores.bias).plus(scores.structural)
     rounding = ROUNDING * abs(value)
     lower, upper = max(value - below - rounding, least), min(value + above + rounding, most)

@@ -95,8 +95,8 @@ def suggested_bias(scores: Scores, higher: Scores) -> Margins:
 
 
 def what_corrections_leave(by_weights: Scores, by_features: float) -> Margins:
-    """From what each has changed in a fit's value. A fitted ratio is smoother than the true one, and
-    learned features than the true values, so each corrects only part of a bias.
+    """From what each has changed in a fit's value. A fitted ratio is smoother than the true one,
+    and learned features than the true values, so each corrects only part of a bias.
 
     A change of many standard errors is a sign of features that have found what there was to find.
     """
