@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-SPEED = ["tabular", "neural", "logs", "scale", "everything"]
-ACCURACY = ["paper", "stability", "coverage", "suite", "ranking"]
+SPEED = ["tabular", "neural", "logs", "features", "scale", "everything"]
+ACCURACY = ["paper", "stability", "coverage", "heavy_weights", "suite", "ranking"]
 
 for name in sys.argv[1:] or SPEED + ACCURACY:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import opelab
 from benchmarks.measure import command, fresh_run, publish_table, scratch
-from opelab.evaluation.evaluating import FUNCTION_CLASSES
+from opelab.evaluation.catalogue import function_class_named
 
 NAMES = (
     "naive,is,step_is,wis,step_wis,ih,sa_ratio,drl,fqe,mdp,reg,mrdr,retrace,q_lambda,tree,"
@@ -15,6 +15,7 @@ NAMES = (
 PROBLEMS = {
     "tabular": (["env=random_mdp", "env.n_observations=200", "env.horizon=50"], 1000),
     "linear": (["env=cartpole", "env.horizon=60"], 100),
+    "trees": (["env=cartpole", "env.horizon=60"], 100),
     "nn": (["env=cartpole", "env.horizon=60"], 100),
     "cnn": (["env=gridworld_pixels"], 100),
 }
@@ -31,7 +32,7 @@ def in_python(overrides: list[str], kind: str) -> dict[str, float]:
     loader = make_loader()
     config = plan(loader, loader.sweep_config("config", overrides, RunMode.RUN))[0].config
     data = build_world(config).episodes(config["n_episodes"], seed=0)
-    FUNCTION_CLASSES[kind].prepare()
+    function_class_named(kind).prepare()
     options = {"gamma": config["gamma"], "function_class": kind, "intervals": False}
     seconds = {}
     for name in ["magic", *NAMES.split(",")]:  # the first call loads what the rest use
