@@ -142,7 +142,7 @@ def test_a_click_rate_has_no_negative_end():
 
 def test_a_stated_range_of_returns_holds_every_number():
     simulator = Simulator(lambda: RandomMDP(30, ending=0.2), 30)
-    data = simulator.log(Fixed([0.6, 0.2, 0.2]), Fixed([0.5, 0.2, 0.3]), 100, seed=4)
+    data = simulator.log(Fixed([0.6, 0.2, 0.2]), Fixed([0.5, 0.2, 0.3]), 100, seed=0)
     survives = np.zeros(data.n_rows)
     survives[data.last_rows] = data.terminated & (np.arange(100) % 50 > 0)
     data = replace(data, rewards=survives)
