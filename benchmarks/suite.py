@@ -19,13 +19,15 @@ def setting_row(cells: list[Cell]) -> list[str]:
     ratios, auto = league.ratios_to_best(cells), next(c for c in cells if c.name == "auto")
     width = statistics.median(trial.upper - trial.lower for trial in auto.trials)
     gap = abs(next(cell for cell in cells if cell.name == "naive").metrics["bias"])
+    error = math.sqrt(auto.metrics["mse"])
     return [
         f"`{auto.settings['setting']}`",
         f"`{min(ratios, key=ratios.get)}`",
         *(f"{ratios[name]:.2g}" if name in ratios else "none" for name in SHOWN),
         f"{auto.metrics['coverage']:.0%}",
         f"{width:.2g}",
-        f"{math.sqrt(auto.metrics['mse']):.2g}",
+        f"{error:.2g}",
+        f"{width / (3.92 * error):.2g}" if error > 1e-3 * gap else "",
         f"{gap:.2g}",
     ]
 
@@ -40,6 +42,7 @@ def publish(cells: list[Cell]) -> None:
         "Coverage",
         "Width",
         "RMSE",
+        "Width / calibrated",
         "Gap",
     ]
     publish_table(

@@ -107,6 +107,11 @@ def test_a_model_learns_the_target_where_only_its_columns_are_known():
     assert problem.evaluate(MDP()).value == pytest.approx(truth, abs=3)
 
 
+def test_a_model_does_not_end_episodes_where_none_ends():
+    data, truth = world("pole", 96)
+    assert Problem(data, 0.99, Linear()).evaluate(MDP()).value == pytest.approx(truth, abs=3)
+
+
 @pytest.mark.parametrize("settings", [{"batch_size": 16}, {"stationary": True}])
 @pytest.mark.parametrize("kind", ["local", "nn"])
 def test_kernel_ih_is_the_mean_return_on_policy(kind, settings):

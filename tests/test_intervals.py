@@ -297,7 +297,8 @@ def cut_short(target, behavior):
 def test_cuts_among_endings_do_not_look_like_a_hidden_state():
     auto = evaluate(cut_short([0.3, 0.7], [0.5, 0.5]), estimators=["auto"])["auto"]
     truth = sum(0.95**t * (1 - 0.9**t) for t in range(30))
-    assert auto.status == "ok" and truth - 2 < auto.lower < truth < auto.upper < truth + 2
+    assert auto.status == "ok"
+    assert truth - 2 < auto.lower < truth < auto.upper < truth + 2
 
 
 def test_structural_doubt_counts_the_steps_beyond_a_short_log():

@@ -20,6 +20,7 @@ from opelab.function_classes.base import Examples
 from opelab.function_classes.basis import Basis, Regression
 from opelab.function_classes.inputs import N_FOLDS, Inputs
 from opelab.function_classes.learned import LearnedBasis
+from opelab.policies.classifiers import classifier
 
 MAX_IMAGINED, MAX_IMAGINED_ENTRIES = 60_000, 10**7  # transitions, and their features
 MAX_LEARNED_MOVES = 12  # features whose moves the function class learns its own features from
@@ -66,8 +67,6 @@ def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
     examples = reward_examples(problem)
     examples = replace(examples, weights=log.weights[examples.points])
     points, actions = _pairs_to_try(problem, examples.points)
-    going_on = log.following[examples.points, None] != UNKNOWN
-    survival = _predict(problem, inputs, replace(examples, labels=going_on * 1.0), points, actions)
 
     reached = _next_features(problem, inputs, examples, points, actions)
     reached = reached.reshape(-1, *space.shape).astype(np.result_type(space.features, np.float32))
@@ -88,10 +87,30 @@ def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
         probs = _predict(problem, wider, logged, following, 0 * actions).clip(0)
     probs = divide(probs, probs.sum(axis=1, keepdims=True), 1 / data.n_actions)
     weights = 1 - TARGET_SHARE + TARGET_SHARE * data.target_probs[points, actions]
-    chances = survival[:, 0].clip(0, 1)
+    chances = _chances_of_going_on(problem, inputs, examples, points, actions)
     return Transitions(
         points, actions, following, weights, chances, data.target_probs, probs
     ), wider
+
+
+def _chances_of_going_on(
+    problem: Problem, inputs: Inputs, examples: Examples, points: Ints, actions: Ints
+) -> Floats:
+    """A regression's noise, clipped at 1, would end episodes where none ever ends. So it is only
+    one of a classifier's predictors."""
+    going_on = transitions(problem).following[examples.points] != UNKNOWN
+    is_kept = problem.rng("endings").random(len(going_on)) < examples.weights
+    known, goes_on = examples.where(is_kept), going_on[is_kept]
+    if goes_on.all() or not goes_on.any():
+        return np.full(len(points), goes_on.all(), dtype=np.float64)
+    points, actions = np.append(known.points, points), np.append(known.actions, actions)
+    labelled = replace(examples, labels=1.0 * going_on[:, None])
+    rough = _predict(problem, inputs, labelled, points, actions)
+    rough = divide(rough - rough.mean(), rough.std())
+    x = np.column_stack([inputs[points], rough]).astype(np.float32)
+    n, folds = len(goes_on), inputs.folds[points]
+    _, predict = classifier(x[:n], goes_on.astype(np.int64), folds[:n], 2)
+    return predict(x[n:], folds[n:])[:, 1]
 
 
 def _pairs_to_try(problem: Problem, rows: Ints) -> tuple[Ints, Ints]:
@@ -109,7 +128,13 @@ def _next_features(
 ) -> Floats:
     """The state, plus the predicted move, plus the error of a logged move."""
     space, log = inputs.space, transitions(problem)
-    leading = examples.where(log.following[examples.points] != UNKNOWN)
+    features = representation(problem)
+    weighed = replace(
+        examples,
+        weights=examples.weights * features.weights(examples.points),
+        errors_compound=features.state_emphasis is not None,
+    )
+    leading = weighed.where(log.following[examples.points] != UNKNOWN)
 
     def features_at(at: Ints) -> Floats:
         return space.observations(inputs.states[at]).reshape(len(at), -1).astype(np.float64)

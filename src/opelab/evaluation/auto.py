@@ -12,7 +12,7 @@ from opelab.inference import Scores, interval
 from opelab.inference.ladder import Choice, Rung, climb
 from opelab.policies.behavior import is_deterministic
 
-NOTABLE_MASS = 0.001
+NOTABLE_MASS, MOST_MASS_TO_CHECK = 0.001, 0.05
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,18 @@ def _reason(problem: Problem, ladder: list[Rung], choice: Choice, unsupported: f
     first, rung = ladder[0], choice.rung
     checks = [x for x in ladder if x.depth >= rung.depth and x is not rung and not x.has_given_out]
     if not first.is_model:
-        why = "no model of the states is at hand"
+        why = "the states are missing, or repeat too seldom for a table"
     elif first.is_rejected:
         why = "the log shows that its state hides something"
     elif choice.is_forced:
         why = (
-            "the model differs from it by more than chance: the fit is poor, or the state hides "
-            "something"
+            f"{first.name} differs from it by more than chance: the fit is poor, or the state "
+            "hides something"
         )
     elif rung is not first:
         why = "it assumes less than the model, at little cost in precision"
+    elif unsupported > MOST_MASS_TO_CHECK:
+        why = "no weights can check what the log never does"
     elif not checks:
         why = "the weights are useless, so it rests on the state holding all that matters"
     elif max(x.depth for x in checks) >= problem.data.longest:

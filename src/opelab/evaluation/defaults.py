@@ -43,7 +43,7 @@ def _reason_to_skip(problem: Problem, name: str, intervals: bool) -> str | None:
     one += 0 if problem.function_class.is_table_for(data) else 3
     budget = 1 + 1e-6 * data.n_rows
     if name in WITH_FQES_SCORES:
-        return "it refits what FQE has fitted, which is slow at this size" if 3 * one > 1 else None
+        return "it would take time, and say much what FQE does" if 3 * one > 1 else None
     if intervals and one * (N_REFITS + 1) > min(budget / 2, 1):
         return f"its interval takes {N_REFITS} more fits"
     return "its fit is slow at this size" if one > min(budget, 2) else None

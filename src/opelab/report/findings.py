@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
+from opelab.estimators.status import Kind
 from opelab.evaluation.diagnostics import describe
 from opelab.evaluation.ranking import Difference, Ranking
 from opelab.evaluation.result import Evaluation
@@ -29,7 +30,7 @@ def findings(result: Evaluation) -> Findings:
         f"Gamma {figures['gamma']:g}, horizon {figures['horizon']:,}."
     )
     if figures["function_class"]:
-        setting += f" States: {figures['n_states']:,}, with {figures['function_class']} fits."
+        setting += f" States: {figures['n_states']:,}. Fits: {figures['function_class']}."
     rows, level = [], f"{100 * figures['level']:g}%"
     for name, x in result.items():
         note = "the behaviour policy's value" if name == "naive" else ""
@@ -45,7 +46,7 @@ def findings(result: Evaluation) -> Findings:
     if figures["guaranteed_lower"] is not None:
         checks.insert(
             0,
-            f"With a {level} guarantee, the value is at least {figures['guaranteed_lower']:.4g}.",
+            f"The {level} guarantee: the value is at least {figures['guaranteed_lower']:.4g}.",
         )
     by_reason = defaultdict(list)
     for name, reason in result.left_out.items():
@@ -65,7 +66,10 @@ def ranking_rows(ranking: Ranking) -> tuple[list[tuple[str, ...]], list[tuple[st
         shown = (
             figures_of(best.value, best.lower, best.upper) if best else figures_of(None, None, None)
         )
-        candidates.append((name, *shown, result.recommended or ""))
+        caution = (
+            f", {best.status.kind}" if best and best.status.kind not in (Kind.OK, None) else ""
+        )
+        candidates.append((name, *shown, (result.recommended or "") + caution))
     differences: list[tuple[str, ...]] = [
         (
             f"{a} - {b}",
