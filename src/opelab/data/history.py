@@ -15,6 +15,7 @@ def with_history(data: Trajectories, window: int, *, with_step: bool = False) ->
     """Each state also holds the last `window` states and actions; a label, maybe the step."""
     if not (window or with_step):
         return data
+    window = min(window, data.longest)
     space, states = data.numbered_states()
     finals = np.full(data.n_episodes, UNKNOWN) if data.final_states is None else data.final_states
     known = finals != UNKNOWN

@@ -12,10 +12,10 @@ from opelab.estimators.bellman import Bellman
 from opelab.estimators.fqe import FQE, q_function_of
 from opelab.estimators.moments import moments, reward_moments
 from opelab.estimators.problem import Problem
-from opelab.estimators.representation import TARGET_SHARE, representation, reward_examples
+from opelab.estimators.representation import TARGET_SHARE, modelled, representation, reward_examples
 from opelab.estimators.results import QFunction
 from opelab.estimators.transitions import Transitions, transitions
-from opelab.function_classes import BestHeldOut, FunctionClass, Linear
+from opelab.function_classes import FunctionClass, Linear
 from opelab.function_classes.base import Examples
 from opelab.function_classes.basis import Basis, Regression
 from opelab.function_classes.inputs import N_FOLDS, Inputs
@@ -34,16 +34,13 @@ class MDP(DirectMethod):
     """
 
     def fit(self, problem: Problem) -> QFunction:
-        data, log = problem.data, transitions(problem)
-        if BestHeldOut().is_table_for(data) and not problem.function_class.is_table_for(data):
-            table = problem.variant(function_class=BestHeldOut())
-            return table.q_function(FQE())
-        features, fqe = representation(problem), problem.q_function(FQE())
-        leads_on = problem.is_sequential and (log.following != UNKNOWN).any()
-        if not (isinstance(features.basis, LearnedBasis) and leads_on):
-            return fqe
-        if features.periods.moves_differ:
-            return fqe  # an imagined state has no step
+        data, problem = problem.data, modelled(problem)
+        features = representation(problem)
+        leads_on = problem.is_sequential and (transitions(problem).following != UNKNOWN).any()
+        # An imagined state has no step, so where moves depend on it the logged ones must serve.
+        can_imagine = leads_on and not features.periods.moves_differ
+        if not (isinstance(features.basis, LearnedBasis) and can_imagine):
+            return problem.q_function(FQE())
         imagined, inputs = _imagine(problem, features.basis.inputs)
         # The imagined actions are not the logged ones, and their weights have the emphasis on them.
         features = features._replace(basis=features.basis.on(inputs), action_emphasis=None)

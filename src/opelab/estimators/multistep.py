@@ -6,11 +6,12 @@ The state ratio w answers only for what came before those k steps. So as k grows
 model and on the state being Markov (Yuan, Chandak, Giguere, Thomas and Niekum, 2021).
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, compiled, divide
+from opelab.data.arrays import Floats, Ints, compiled, divide, norm
 from opelab.estimators.cross_fitting import extreme_influence, nuisances
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import outcome_weights
@@ -33,9 +34,16 @@ def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
         size = float(running.sum() / (running @ divide(squares, sums**2, 1.0)))
         if not (size >= FEWEST_EFFECTIVE or k == 1):
             return
-        terms = found.values.expected[data.first_rows] + _corrections(
-            data.offsets, weights, scales, errors
-        )
+        corrections = _corrections(data.offsets, weights, scales, errors)
+        # Where large errors are rare, the heavy rows may all have missed them and so look steady.
+        # One step's weights are even enough to show the errors' spread.
+        deviations = corrections - corrections.mean()
+        spread = norm(deviations) * math.sqrt(size)
+        if k == 1:
+            least_spread = spread
+        elif 0 < spread < least_spread:
+            corrections += (least_spread / spread - 1) * deviations
+        terms = found.values.expected[data.first_rows] + corrections
         typical = float(scales**2 @ squares / (scales @ sums or 1))
         scores = Scores.of(terms, size, extreme_influence(problem, typical, found.reward_errors))
         yield k, scores.allowing_for(problem.folds(N_FOLDS))

@@ -12,7 +12,7 @@ from opelab.estimators.moments import moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.transitions import states_of_points, transitions
-from opelab.function_classes import Linear
+from opelab.function_classes import BestHeldOut, Linear
 from opelab.function_classes.base import Examples
 from opelab.function_classes.basis import Basis
 from opelab.function_classes.features import FEW_INPUTS, PLANE
@@ -74,6 +74,18 @@ def representation(problem: Problem) -> Representation:
         return replace(weighed, labels=labels, taught_by=taught_by)
 
     return features._replace(basis=kind.learn(inputs, taught_by(features.basis), rng))
+
+
+def modelled(problem: Problem) -> Problem:
+    """Features that take few distinct values are a table, whatever the function class."""
+    data = problem.data
+    is_table = problem.function_class.is_table_for(data)
+    return _as_table(problem) if BestHeldOut().is_table_for(data) and not is_table else problem
+
+
+@shared
+def _as_table(problem: Problem) -> Problem:
+    return problem.variant(function_class=BestHeldOut())
 
 
 def on_episodes(problem: Problem, episodes: Bools) -> Problem:

@@ -1,6 +1,6 @@
 """Reasons to trust the estimates or not, as figures and in plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,12 +8,12 @@ import numpy as np
 
 from opelab.estimators import Estimate, NoEstimate, Problem
 from opelab.estimators.model_scores import unseen_in_table
-from opelab.estimators.representation import representation
+from opelab.estimators.representation import modelled, representation
 from opelab.estimators.status import Kind
 from opelab.estimators.support import unsupported, unsupported_share
 from opelab.evaluation.guarantee import guaranteed_lower_bound
 from opelab.evaluation.markov import target_knows_more
-from opelab.evaluation.rungs import has_model, modelled
+from opelab.evaluation.rungs import has_model
 from opelab.policies.behavior import is_deterministic
 
 MAX_STEPS_LISTED = 1000
@@ -105,36 +105,15 @@ def warn(
     problem: Problem, figures: Mapping[str, Any], estimates: Mapping[str, Estimate]
 ) -> list[str]:
     warnings = list(problem.data.notes)
-    ess, n = figures.get("ess"), figures["n_episodes"]
-    if ess == 0:
-        warnings.append(
-            "No logged episode is one that the target could have played to its end. "
-            "Only a fitted model can give a number."
-        )
-    elif ess is not None and ess < min(FEW_EFFECTIVE, n / 2):
-        warnings.append(
-            f"Overlap is poor: the weights leave {ess:.1f} effective episodes of {n:,}. "
-            "Estimates that use them rest on a few episodes."
-        )
-    elif ess is not None and n < FEW_EFFECTIVE:
-        warnings.append(f"There are few episodes: {n}.")
-    if ess and abs(figures["mean_weight"] - 1) > max(
-        0.1, 3 * min(figures["mean_weight"], 1) / ess**0.5
-    ):
-        warnings.append(
-            f"The mean weight is {figures['mean_weight']:.3g}, not 1. Either the log lacks much of "
-            "what the target would do, or the propensities are wrong."
-        )
-    if (figures["unseen_steps"] or 0) > 0.05:
-        warnings.append(
-            f"The target takes {figures['unseen_steps']:.2g} actions an episode that were never "
-            "logged in their state. What direct methods say of these is an extrapolation."
-        )
-    if is_deterministic(problem.data):
+    if is_deterministic(problem.data):  # the cause of all that the overlap would show
         warnings.append(
             "The log was made by a deterministic rule. It says nothing of what other actions would "
             "have done, so wherever the target departs from that rule a value is an extrapolation."
         )
+    else:
+        warnings += _of_overlap(figures)
+    if figures["n_episodes"] < FEW_EFFECTIVE:
+        warnings.append(f"There are few episodes: {figures['n_episodes']}.")
     if figures["function_class"] and target_knows_more(problem):
         warnings.append(
             "The target differs between rows with one state and step, so it acts on something "
@@ -150,6 +129,30 @@ def warn(
     if "auto" in estimates and estimates["auto"].status.kind is Kind.UNTRUSTED:
         warnings.append("This log cannot pin the value down. Read the interval, not the number.")
     return warnings + _conflicts(estimates)
+
+
+def _of_overlap(figures: Mapping[str, Any]) -> Iterator[str]:
+    ess, n = figures.get("ess"), figures["n_episodes"]
+    if ess == 0:
+        yield (
+            "No logged episode is one that the target could have played to its end. "
+            "Only a fitted model can give a number."
+        )
+    elif ess is not None and ess < min(FEW_EFFECTIVE, n / 2):
+        yield (
+            f"Overlap is poor: the weights leave {ess:.1f} effective episodes of {n:,}. "
+            "Estimates that use them rest on a few episodes."
+        )
+    if ess and abs((mean := figures["mean_weight"]) - 1) > max(0.1, 3 * min(mean, 1) / ess**0.5):
+        yield (
+            f"The mean weight is {mean:.3g}, not 1. Either the log lacks much of what the target "
+            "would do, or the propensities are wrong."
+        )
+    if (figures["unseen_steps"] or 0) > 0.05:
+        yield (
+            f"The target takes {figures['unseen_steps']:.2g} actions an episode that were never "
+            "logged in their state. What direct methods say of these is an extrapolation."
+        )
 
 
 def _conflicts(estimates: Mapping[str, Estimate]) -> list[str]:

@@ -62,7 +62,7 @@ def _check_range(
         raise DataError(f"the {name} range must be finite, low then high, not {low},{high}")
     if (outside := (values < low - rounding) | (values > high + rounding)).any():
         first = int(outside.argmax())
-        found = f"found {'a return of ' * (name == 'return')}{values[first]}"
+        found = f"found {'a return of ' * (name == 'return')}{values[first]:.10g}"
         problem = f"{found}, outside the stated {low} to {high}; widen the range"
         raise DataError(problem, column="reward", place=data.locate(int(rows[first])))
 

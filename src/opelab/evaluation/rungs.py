@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from opelab.estimators.doubly_robust import cross_fitted_wdr, hybrid_status
 from opelab.estimators.model_scores import model_scores, with_structural_doubt
 from opelab.estimators.multistep import FEWEST_EFFECTIVE, multistep_scores
 from opelab.estimators.problem import Problem, shared
-from opelab.estimators.representation import representation
+from opelab.estimators.representation import modelled, representation
 from opelab.estimators.status import OK
 from opelab.estimators.weighted_scores import overlap_of
 from opelab.evaluation.markov import Memory, missing_memory, policies_know_more
 from opelab.evaluation.question import as_labels
-from opelab.function_classes import BestHeldOut, Linear, Neural, Tabular
+from opelab.function_classes import Linear, Neural, Tabular
 from opelab.inference import Scores
 from opelab.inference.ladder import Rung, mixture
 
@@ -56,18 +57,6 @@ def has_model(problem: Problem) -> bool:
     return data.n_rows < FEWEST_EFFECTIVE**2 or bool(seen_once < MOSTLY * data.n_rows)
 
 
-def modelled(problem: Problem) -> Problem:
-    """Features that take few distinct values are a table, whatever the function class."""
-    data = problem.data
-    is_table = problem.function_class.is_table_for(data)
-    return _as_table(problem) if BestHeldOut().is_table_for(data) and not is_table else problem
-
-
-@shared
-def _as_table(problem: Problem) -> Problem:
-    return problem.variant(function_class=BestHeldOut())
-
-
 def _on_a_model(problem: Problem) -> Iterator[Rung]:
     if problem.function_class.is_table_for(problem.data):
         models = list(_tables(problem))
@@ -82,7 +71,10 @@ def _on_a_model(problem: Problem) -> Iterator[Rung]:
     elif problem.data.longest > 1:
         yield from _multistep(problem, models)
     if hybrid_status(problem) == OK:
-        yield _weighted(problem, "WDR", cross_fitted_wdr(problem))
+        wdr = cross_fitted_wdr(problem)
+        if problem.data.behavior_is_estimated:  # then its ratio is a fitted one too
+            wdr = replace(wdr, bias=models[0].scores.bias)
+        yield _weighted(problem, "WDR", wdr)
 
 
 def _multistep(problem: Problem, models: list[Rung]) -> Iterator[Rung]:

@@ -15,7 +15,7 @@ from opelab.function_classes.neural import Neural
 from opelab.function_classes.trees import Trees
 
 ROWS_PER_PAIR = 10  # with as many, features that repeat are a table
-QUICK_NETWORK = Neural(width=48, depth=1, budget=1000, device="cpu")
+QUICK_NETWORK = Neural(width=48, depth=1, budget=1500, device="cpu")
 
 
 @dataclass(frozen=True)

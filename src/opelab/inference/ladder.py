@@ -72,10 +72,17 @@ def climb(rungs: Sequence[Rung]) -> Choice:
             options.append((math.hypot(error, max([0.0, *shown])) * 1.02**index, index, gaps))
     _, index, gaps = min(options)
     rung, bias = standing[index], _bias_of(gaps)
+    own_bias = rung.scores.bias
+    if top and gaps:  # it is a guess, and gives way as far as weights on every step can check it
+        own_bias = _between(own_bias, top[0].scores.bias, gaps[-1].weight)
     is_forced = sound[0].is_rejected or options[0][1] > 0
     if is_forced:
         bias = bias.at_least(_what_may_remain(rung, ordered))
-    return Choice(rung, replace(rung.scores, bias=rung.scores.bias.at_least(bias)), is_forced)
+    return Choice(rung, replace(rung.scores, bias=own_bias.at_least(bias)), is_forced)
+
+
+def _between(one: Margins, other: Margins, share: float) -> Margins:
+    return one.times(1 - share).plus(other.times(share))
 
 
 def _doubt(rung: Rung) -> float:
@@ -170,8 +177,5 @@ def mixture(one: Scores, other: Scores) -> Scores:
     share, gap = (one.standard_error / errors) ** 2, other.value - one.value
     influence = one.influence + share * (other.influence - one.influence)
     mixed = replace(one, value=one.value + share * gap, influence=influence)
-    noise, own_biases = (
-        2 * mixed.standard_error,
-        one.bias.times(1 - share).plus(other.bias.times(share)),
-    )
+    noise, own_biases = 2 * mixed.standard_error, _between(one.bias, other.bias, share)
     return replace(mixed, bias=own_biases.plus(Margins(*[math.hypot(noise, gap) - noise] * 2)))
