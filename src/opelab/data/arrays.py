@@ -81,6 +81,11 @@ def factorize(keys: Ints) -> tuple[Ints, Ints]:
     return np.flatnonzero(present) + low, (np.cumsum(present) - 1)[shifted]
 
 
+def stable_order(counts: Ints) -> Ints:
+    """The order that sorts numbers from 0 up. Short integers are sorted by radix, in one pass."""
+    return np.argsort(counts.astype(np.min_scalar_type(counts.max(initial=0))), kind="stable")
+
+
 def offsets_of(lengths: Array) -> Ints:
     """Where each run starts in a flat array, and where the last one stops."""
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints, divide
+from opelab.data.threads import side_by_side
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.fits import fits_without_each, whole_fit, whole_occupancy
 from opelab.estimators.occupancy import Occupancy
@@ -69,7 +70,7 @@ def is_ample(table: Occupancy) -> bool:
 
 def _held_out(problem: Problem, n_folds: int, whole: Occupancy | None = None) -> Nuisances:
     """With one fold, nothing is held out. The occupancy is each fold's own, unless it is given."""
-    data, running, n_steps = problem.data, np.zeros(problem.data.longest), 0.0
+    data = problem.data
     values = RowValues(np.empty(data.n_rows), np.empty(data.n_rows))
     fits = [(np.arange(data.n_rows), whole_fit(problem))] if n_folds == 1 else None
     # A fitted ratio of states and actions is smoothed, and the logged one of actions is exact. A
@@ -78,13 +79,17 @@ def _held_out(problem: Problem, n_folds: int, whole: Occupancy | None = None) ->
     corrections = [_Correction(problem, has_ratios and not isinstance(basis, Table))]
     if isinstance(basis, Table) and has_ratios and whole and n_folds > 1:
         corrections += [_Correction(problem, True)] * (not whole.fit.lookahead.first_steady_step)
-    for rows, fit in fits or fits_without_each(problem, n_folds):
+
+    def add_fold(fold: tuple[Ints, Bellman]) -> tuple[Floats, float]:
+        (rows, fit), share = fold, len(fold[0]) / data.n_rows
         occupancy = whole or Occupancy(fit)
-        running += occupancy.running * len(rows) / data.n_rows
-        n_steps += occupancy.n_steps * len(rows) / data.n_rows
         values.taken[rows], values.expected[rows] = fit.q.row_values(fit.basis, rows)
         for correction in corrections:
             correction.add(fit, occupancy, rows)
+        return share * occupancy.running, share * occupancy.n_steps
+
+    by_fold = side_by_side(add_fold, fits or fits_without_each(problem, n_folds), data.n_rows)
+    running, n_steps = map(np.add.reduce, zip(*by_fold, strict=True))
     first, *other = (x.scores(values).allowing_for(problem.folds(n_folds)) for x in corrections)
     state_ratios, largest = corrections[0].state_ratios, corrections[0].largest_errors
     by_state = other[0] if other else None

@@ -1,10 +1,12 @@
 """Bellman operators fitted to the whole log, or to all of it but one fold."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from opelab.data.arrays import Ints
+from opelab.data.arrays import Ints, stable_order
+from opelab.data.threads import side_by_side
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import Moments, Rewards, combined, moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
@@ -15,37 +17,46 @@ from opelab.estimators.transitions import transitions
 from opelab.function_classes.inputs import N_FOLDS
 
 
-def rows_by_fold(problem: Problem, n_folds: int) -> Iterator[Ints]:
+@shared
+def rows_by_fold(problem: Problem, n_folds: int) -> list[Ints]:
+    """On features they are in the order of their actions, whose products are taken apart."""
+    if problem.sibling is not None:
+        return rows_by_fold(problem.sibling, n_folds)
     data, folds = problem.data, problem.folds(n_folds)
-    for fold in range(n_folds):
-        yield (
-            np.flatnonzero((folds == fold).repeat(data.lengths))
-            if n_folds > 1
-            else transitions(problem).points
-        )
+    if n_folds == 1:
+        return [transitions(problem).points]
+    by_fold = [np.flatnonzero((folds == fold).repeat(data.lengths)) for fold in range(n_folds)]
+    if problem.function_class.is_table_for(data):
+        return by_fold
+    return [rows[stable_order(data.actions[rows])] for rows in by_fold]
 
 
 @shared
 def _rewards_by_fold(problem: Problem, n_folds: int) -> list[list[Rewards]]:
-    features = representation(problem)
-    return [reward_moments(problem, features, rows) for rows in rows_by_fold(problem, n_folds)]
+    of_rows = partial(reward_moments, problem, representation(problem))
+    return side_by_side(of_rows, rows_by_fold(problem, n_folds), problem.data.n_rows)
 
 
 @shared
 def _moments_by_fold(problem: Problem, n_folds: int) -> list[Moments]:
     data, features, log = problem.data, representation(problem), transitions(problem)
+    rewards, chosen = (
+        _rewards_by_fold(problem.sibling or problem, n_folds),
+        rows_by_fold(problem, n_folds),
+    )
     # Past this many rows a fit's error is its features', which more of them would not mend.
-    share, rng, found = min(features.basis.most_moves / data.n_rows, 1.0), problem.rng("moves"), []
-    rewards = _rewards_by_fold(problem.sibling or problem, n_folds)
-    for fold, rows in enumerate(rows_by_fold(problem, n_folds)):
+    if (share := min(features.basis.most_moves / data.n_rows, 1.0)) < 1:
+        is_chosen = problem.rng("moves").random(data.n_rows) < share
+        chosen = [rows[is_chosen[rows]] for rows in chosen]
+
+    def of_fold(fold: int) -> Moments:
         starts = data.first_rows[problem.folds(n_folds) == fold]
-        chosen = rows if share == 1 else rows[rng.random(len(rows)) < share]
-        found.append(moments(problem, features, rewards[fold], starts, log, chosen, 1 / share))
-    return found
+        return moments(problem, features, rewards[fold], starts, log, chosen[fold], 1 / share)
+
+    return side_by_side(of_fold, range(n_folds), data.n_rows)
 
 
-def _fit(problem: Problem, n_folds: int, left_out: int | None) -> Bellman:
-    parts = [x for fold, x in enumerate(_moments_by_fold(problem, n_folds)) if fold != left_out]
+def _fit(problem: Problem, parts: list[Moments]) -> Bellman:
     return Bellman(problem, representation(problem), transitions(problem), combined(parts))
 
 
@@ -53,7 +64,8 @@ def _fit(problem: Problem, n_folds: int, left_out: int | None) -> Bellman:
 def whole_fit(problem: Problem) -> Bellman:
     """Features are always cross-fitted too, so their sums are taken by fold at once."""
     is_table = problem.function_class.is_table_for(problem.data)
-    return _fit(problem, 1 if is_table else min(N_FOLDS, problem.data.n_episodes), None)
+    n_folds = 1 if is_table else min(N_FOLDS, problem.data.n_episodes)
+    return _fit(problem, _moments_by_fold(problem, n_folds))
 
 
 @shared
@@ -62,8 +74,11 @@ def whole_occupancy(problem: Problem) -> Occupancy:
 
 
 def fits_without_each(problem: Problem, n_folds: int) -> Iterator[tuple[Ints, Bellman]]:
-    """Each fold's rows, and the fit to the other folds."""
+    """Each fold's rows, and the fit to the other folds. The sums are taken at once."""
     if not 2 <= n_folds <= problem.data.n_episodes:
         raise NoEstimate(Kind.UNDEFINED.because(f"{max(n_folds, 2)} folds need as many episodes"))
-    for fold, rows in enumerate(rows_by_fold(problem, n_folds)):
-        yield rows, _fit(problem, n_folds, fold)
+    parts = _moments_by_fold(problem, n_folds)
+    return (
+        (rows, _fit(problem, parts[:fold] + parts[fold + 1 :]))
+        for fold, rows in enumerate(rows_by_fold(problem, n_folds))
+    )

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, divide, offsets_of, rows_of
+from opelab.data.arrays import Floats, Ints, divide, offsets_of, rows_of, stable_order
+from opelab.data.threads import side_by_side
 from opelab.estimators.problem import Problem
 from opelab.estimators.results import RowValues
 from opelab.function_classes.basis import Basis
@@ -92,9 +93,9 @@ class QPath:
             )
             return RowValues(own.at(theta, data.actions[rows]), own.under(theta, probs))
         values, steps = RowValues(np.empty(len(rows)), np.empty(len(rows))), data.steps[rows]
-        order = np.argsort(steps.astype(np.min_scalar_type(data.longest)), kind="stable")
-        starts = offsets_of(np.bincount(steps))
-        for run in self._runs(starts):
+        order, starts = stable_order(steps), offsets_of(np.bincount(steps))
+
+        def fill(run: range) -> None:
             places = order[starts[run.start] : starts[run.stop]]
             thetas, columns, shares = self._for_run(np.arange(run.start, run.stop))
             for at, chunk in basis.in_chunks(rows[places]):
@@ -104,6 +105,8 @@ class QPath:
                 expected = chunk.under(thetas, rows_of(data.target_probs, own_rows))
                 for out, each in zip(values, (taken, expected), strict=True):
                     out[own_places] = interpolated(each, columns[step], shares[step])
+
+        side_by_side(fill, self._runs(starts), len(rows))
         return values
 
     def _runs(self, starts: Ints) -> Iterator[range]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Array, Bools, Floats, Ints, divide
+from opelab.data.arrays import Array, Bools, Floats, Ints, divide, stable_order
 from opelab.data.states import UNKNOWN
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import moments, reward_moments
@@ -40,9 +40,14 @@ def representation(problem: Problem) -> Representation:
     if problem.features is not None:
         return problem.features
     if problem.sibling is not None:
-        features = representation(problem.sibling)
-        features.basis.n_targets = len(problem.sibling.candidates)
-        return features
+        return representation(problem.sibling)
+    features = _learned(problem)
+    features.basis.keep_design(len(problem.candidates) or 1)
+    return features
+
+
+def _learned(problem: Problem) -> Representation:
+    data, kind = problem.data, problem.function_class
     rng, examples = problem.rng("features"), reward_examples(problem)
     target = _telling_probabilities(data.target_probs, examples)
     inputs = _inputs(problem, examples, target)
@@ -175,6 +180,7 @@ def _periods(problem: Problem, inputs: Inputs, examples: Examples) -> Periods:
 
 def _fit_to_sample(problem: Problem, features: Representation, rows: Ints) -> Bellman:
     data, log = problem.data, transitions(problem)
+    rows = rows[stable_order(data.actions[rows])]
     starts = data.first_rows[:: data.n_episodes // MAX_EXAMPLES + 1]
     sums = moments(problem, features, reward_moments(problem, features, rows), starts, log, rows)
     return Bellman(problem, features, log, sums)

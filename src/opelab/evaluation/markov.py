@@ -58,7 +58,10 @@ def _histories(steps: Ints, moves: Ints, window: int, has_step: bool) -> Ints:
 
 def target_knows_more(problem: Problem) -> bool:
     """Whether the target differs between rows of one state and step."""
-    return varies_within(problem.data.target_probs, problem.cells.of_row, ROUNDING)
+    probs, states = problem.data.target_probs, problem.data.numbered_states()[1]
+    return varies_within(probs, states, ROUNDING / 2) and varies_within(
+        probs, problem.cells.of_row, ROUNDING
+    )
 
 
 def policies_know_more(problem: Problem) -> bool:

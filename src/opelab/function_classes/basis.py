@@ -99,7 +99,6 @@ class Basis(ABC):
     constant: Floats  # theta of the function 1
     reward_ridge = value_ridge = RATIO_RIDGE
     held_out_error = 0.0  # summed over the main labels, as shares of their variances
-    n_targets = 1  # that will use it
     may_diverge = False  # whether iterated fits can run away, unless the ridge is raised
     tolerance = 3e-4  # an iteration may stop when the rest of it is known to this share
     rows_per_fit = 1  # steps share a fit of their own until they have this many rows
@@ -124,6 +123,9 @@ class Basis(ABC):
     @abstractmethod
     def select(self, points: Ints) -> "Basis":
         """The same functions on some of the points, numbered anew."""
+
+    def keep_design(self, n_targets: int) -> None:  # noqa: B027
+        """Spend memory on the passes over all points that these targets will make."""
 
     def correction_solver(self, gram: Moment) -> Solver:
         """For a fit that is added to another, and so should be small where rows are few."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from opelab.data.arrays import Array, Bools, Floats, Ints, unit_of
+from opelab.data.arrays import Array, Bools, Floats, Ints, stable_order, unit_of
 from opelab.function_classes.basis import Moment, Points, Ridge, Rows, Solver, Target
 from opelab.function_classes.features import LEADING_INPUTS, Design, Features
 from opelab.function_classes.inputs import MAX_INPUTS, Inputs
@@ -20,7 +20,7 @@ MAX_OWN_IF_ITERATED, MAX_OWN = 900, 12_000
 ROWS_PER_OWN, FEWEST_OWN = 8, 16  # more than an action's rows can tell apart would only cost time
 MAX_ACTIONS_WITH_OWN_LEVEL = 2000
 MAX_CROSS_PRODUCTS = 1e10  # about a third of a second
-FEW_ACTIONS = 8  # up to which it is quicker to evaluate them all than to sort the rows
+FEW_FUNCTIONS = 32  # times actions, up to which all are evaluated sooner than the rows are sorted
 
 
 def dense_design(features: Features, encoded: Array) -> Array:
@@ -42,7 +42,7 @@ class DenseBasis(LearnedBasis):
         affordable = min(affordable, max(len(inputs) // n_actions // ROWS_PER_OWN, FEWEST_OWN))
         self._m = min(p, max(affordable, int(n_actions <= MAX_ACTIONS_WITH_OWN_LEVEL)))
         self.size = p + n_actions * self._m
-        self.width, self.cross_width = max(p, n_actions) // 2, self.size // 4  # float32
+        self.width, self.cross_width = max(p, n_actions), self.size
         self.most_moves = MAX_CROSS_PRODUCTS / (p * self.size)
         self._is_unused = np.zeros(p, dtype=bool)
         self.constant = np.eye(1, self.size)[0]
@@ -64,7 +64,7 @@ class DenseBasis(LearnedBasis):
         self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Target
     ) -> Moment:
         assert isinstance(rows, DenseRows)
-        order = np.argsort(actions, kind="stable")
+        order = slice(None) if _is_sorted(actions) else stable_order(actions)
         rows, following = DenseRows(rows.design[order], self._m, self.n_actions), following[order]
         return rows.cross(weights[order], actions[order], self.design(following), target(following))
 
@@ -91,16 +91,18 @@ class DenseRows(Rows):
 
     def at(self, theta: Floats, actions: Ints) -> Floats:
         shared, own, unit = self._split(theta)
-        leading = self.design[:, : self._m]
         if self._m < self._n_actions:
+            leading = self.design[:, : self._m]
             values = self.design @ shared + np.einsum("nm,nmr->nr", leading, own[actions])
-        elif self._n_actions <= FEW_ACTIONS:
+        elif self._n_actions * shared.shape[1] <= FEW_FUNCTIONS and not _is_sorted(actions):
             each = self._each_action(shared, own).reshape(-1, shared.shape[1])
             values = each.take(np.arange(len(actions)) * self._n_actions + actions, axis=0)
         else:
-            values = self.design @ shared
+            values = np.empty((len(actions), shared.shape[1]), dtype=np.float32)
             for action, rows in self._by_action(actions):
-                values[rows] += leading[rows] @ own[action]
+                coefficients = shared.copy()
+                coefficients[: self._m] += own[action]
+                values[rows] = self.design[rows] @ coefficients
         return self._restored(values, theta, unit)
 
     def under(self, theta: Floats, probs: Array) -> Floats:
@@ -138,7 +140,8 @@ class DenseRows(Rows):
 
     def gram(self, weights: Floats, actions: Ints) -> Moment:
         """(size, p): the columns of the shared features, from which the others follow."""
-        return self._sums(self.design, actions, self._weighted(weights))
+        rooted = self._weighted(np.sqrt(weights))  # a symmetric product takes half the time
+        return self._sums(rooted, actions, rooted)
 
     def cross(self, weights: Floats, actions: Ints, reached: Array, probs: Array) -> Moment:
         """The rows must be sorted by action, or they will be copied."""
@@ -158,13 +161,13 @@ class DenseRows(Rows):
         sums = np.zeros((p + self._n_actions * m, values.shape[1]))
         own = sums[p:].reshape(self._n_actions, m, values.shape[1])
         for action, rows in self._by_action(actions):
-            own[action] = design[rows, :m].T @ values[rows]
+            left = design[rows]
+            own[action] = left[:, :m].T @ (left if values is design else values[rows])
         sums[:m], sums[m:p] = own.sum(axis=0), design[:, m:].T @ values
         return sums
 
     def _by_action(self, actions: Ints) -> Iterator[tuple[int, Ints | slice]]:
-        is_sorted = (actions[1:] >= actions[:-1]).all()
-        order = None if is_sorted else np.argsort(actions.astype(np.int16), kind="stable")
+        order = None if _is_sorted(actions) else stable_order(actions)
         counts = np.bincount(actions)
         stops = counts.cumsum()
         for action in np.flatnonzero(counts):
@@ -182,6 +185,10 @@ class DenseRows(Rows):
     @staticmethod
     def _restored(values: Array, theta: Floats, unit: float) -> Floats:
         return (values.astype(np.float64) * unit + theta[0]).reshape(len(values), *theta.shape[1:])
+
+
+def _is_sorted(actions: Ints) -> bool:
+    return bool((actions[1:] >= actions[:-1]).all())
 
 
 def _normalised(probs: Array) -> Array:

@@ -100,12 +100,16 @@ class Layers:
         return inputs
 
     def backward(self, slope: Tensor, gradients: list[Tensor]) -> None:
-        """Fill `gradients`, for a loss with this slope in the last forward pass's outputs."""
+        """Fill `gradients`, for a loss with this slope in the last forward pass's outputs. Those
+        and the slope are overwritten."""
         n, n_convolutions = len(slope), len(self._convolutions)
         for index in reversed(range(len(self.matrices))):
             inputs, outputs = self._kept[index]
-            slope = slope * (1 - outputs * outputs)
-            gradients[index][:-1], gradients[index][-1] = inputs.T @ slope, slope.sum(0)
+            # tanh' is 1 - tanh ** 2. In place, since allocations would cost as much as products.
+            outputs *= outputs
+            outputs *= slope
+            slope -= outputs
+            self.fill(gradients[index], inputs, slope)
             if index == 0:
                 return
             slope, below = slope @ self.matrices[index][:-1].T, self._kept[index - 1][1]
@@ -114,6 +118,11 @@ class Layers:
                 slope = by_patch[:, self._convolutions[index].readers].sum(2).reshape(below.shape)
             elif index == n_convolutions:
                 slope = slope[:, : len(below) // n * below.shape[1]].reshape(below.shape)
+
+    def fill(self, gradient: Tensor, inputs: Tensor, slope: Tensor) -> None:
+        """That of a matrix, from its inputs and the slope in its outputs."""
+        self._xp.matmul(inputs.T, slope, out=gradient[:-1])
+        self._xp.matmul(self._xp.ones_like(slope[None, :, 0]), slope, out=gradient[-1:])
 
     def _layer(self, inputs: Tensor, matrix: Tensor) -> Tensor:
         outputs = inputs @ matrix[:-1]

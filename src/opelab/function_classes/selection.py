@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opelab.data import Trajectories
+from opelab.data.threads import side_by_side
 from opelab.function_classes.base import Examples, FunctionClass
 from opelab.function_classes.basis import Basis
 from opelab.function_classes.held_out import dense_basis
@@ -23,16 +24,17 @@ class BestHeldOut(FunctionClass):
     """The class whose features best predict the reward and the next value on held-out episodes."""
 
     def learn(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis:
+        kinds: list[FunctionClass] = [Linear(), Trees(), QUICK_NETWORK]
+        bases: list[Basis] = []
         if examples.errors_compound and examples.taught_by:
             # The full network teaches itself better values, by which all three are then judged.
             taught = Neural(device="cpu").learn(inputs, examples, rng)
             assert isinstance(taught, LearnedBasis)
-            examples = examples.taught_by(taught)
-            network: Basis = dense_basis(taught.name, inputs, taught.features, examples)
-        else:
-            network = QUICK_NETWORK.learn(inputs, examples, rng)
-        others = (kind.learn(inputs, examples, rng) for kind in (Linear(), Trees()))
-        return min(*others, network, key=lambda basis: basis.held_out_error)
+            kinds, examples = kinds[:2], examples.taught_by(taught)
+            bases = [dense_basis(taught.name, inputs, taught.features, examples)]
+        tasks = zip(kinds, rng.spawn(len(kinds)), strict=True)
+        learned = side_by_side(lambda x: x[0].learn(inputs, examples, x[1]), tasks, len(inputs))
+        return min(learned + bases, key=lambda basis: basis.held_out_error)
 
     def is_table_for(self, data: Trajectories) -> bool:
         space, _ = data.numbered_states()

@@ -45,11 +45,15 @@ def train(
     # Output k of each set predicts label k, and an example's prediction is the sum of its sets.
     summing = backend.put(np.tile(np.eye(labels.shape[1], dtype=np.float32), (uses.shape[1], 1)))
     masks = (uses[:, :, None] * roots[:, None]).reshape(len(uses), -1)
-    x, y, masks = (backend.put(array.astype(np.float32)) for array in (inputs, labels, masks))
+    # In one table, so that a batch takes one lookup.
+    table = backend.put(np.concatenate([masks, labels, inputs], axis=1, dtype=np.float32))
+    n_outputs, first_input = masks.shape[1], masks.shape[1] + labels.shape[1]
 
     def errors_of(batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        hidden, mask = layers.forward(x[batch]), masks[batch]
-        return hidden, mask, ((hidden @ head[:-1] + head[-1]) * mask) @ summing - y[batch]
+        rows = table[batch]
+        hidden, mask = layers.forward(rows[:, first_input:]), rows[:, :n_outputs]
+        predictions = ((hidden @ head[:-1] + head[-1]) * mask) @ summing
+        return hidden, mask, predictions - rows[:, n_outputs:first_input]
 
     checking = examples.weights * examples.held_out
     checked = backend.put(_draw(checking if checking.any() else weights, MAX_CHECKED, rng))
@@ -58,7 +62,7 @@ def train(
     for step, batch in enumerate(backend.put(batches.reshape(schedule.n_steps, -1)), 1):
         hidden, mask, errors = errors_of(batch)
         slope = (errors @ summing.T) * mask
-        adam.gradients[-1][:-1], adam.gradients[-1][-1] = hidden.T @ slope, slope.sum(0)
+        layers.fill(adam.gradients[-1], hidden, slope)
         layers.backward(slope @ head[:-1].T, adam.gradients)
         adam.step(schedule.learning_rate * (1 - 0.95 * step / schedule.n_steps))
         if step * N_CHECKS % schedule.n_steps < N_CHECKS and (
