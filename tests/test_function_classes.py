@@ -162,7 +162,7 @@ def test_the_networks_gradient_is_autograds(shape):
         assert backend.fetch(layers.forward(backend.put(x))) == pytest.approx(
             values.detach().numpy()
         )
-        layers.backward(backend.put(slope), gradients)
+        layers.backward(backend.put(slope.copy()), gradients)
         for ours, theirs in zip(gradients, expected, strict=True):
             assert backend.fetch(ours) == pytest.approx(theirs.numpy())
 

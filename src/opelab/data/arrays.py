@@ -119,4 +119,6 @@ def unit_of(values: Array) -> float:
 def norm(values: Array) -> float:
     """The root of the sum of squares, at any scale."""
     unit = unit_of(values)
+    if 1e-9 < unit < 1e9:  # then no copy is needed
+        return float(np.linalg.norm(values))
     return unit * float(np.linalg.norm(values / unit))

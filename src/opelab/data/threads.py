@@ -19,7 +19,8 @@ def side_by_side(
 ) -> list[Result]:
     """`work` on each item, on the threads that BLAS would otherwise take: its products here are
     too small to split. So a sweep's workers, which hold BLAS to one thread, start none."""
-    if n_rows < FEWEST_ROWS or (n_threads := _blas_threads()) == 1:
+    n_threads = _blas_threads() if n_rows >= FEWEST_ROWS else 1
+    if n_threads == 1 or len(items := list(items)) == 1:
         return list(map(work, items))
     with _blas().limit(limits=1), ThreadPoolExecutor(n_threads) as pool:
         # The context holds numpy's handling of floating-point errors.

@@ -1,10 +1,11 @@
 """Q and the target's occupancy at each row, from fits that did not see its episode."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, divide
+from opelab.data.arrays import Floats, Ints, chunks, divide
 from opelab.data.threads import side_by_side
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.fits import fits_without_each, whole_fit, whole_occupancy
@@ -72,7 +73,7 @@ def _held_out(problem: Problem, n_folds: int, whole: Occupancy | None = None) ->
     """With one fold, nothing is held out. The occupancy is each fold's own, unless it is given."""
     data = problem.data
     values = RowValues(np.empty(data.n_rows), np.empty(data.n_rows))
-    fits = [(np.arange(data.n_rows), whole_fit(problem))] if n_folds == 1 else None
+    fits = [(transitions(problem).points, whole_fit(problem))] if n_folds == 1 else None
     # A fitted ratio of states and actions is smoothed, and the logged one of actions is exact. A
     # table's is not smoothed, but it has none for the pairs that it lacks.
     has_ratios, basis = data.behavior_probs is not None, representation(problem).basis
@@ -83,7 +84,7 @@ def _held_out(problem: Problem, n_folds: int, whole: Occupancy | None = None) ->
     def add_fold(fold: tuple[Ints, Bellman]) -> tuple[Floats, float]:
         (rows, fit), share = fold, len(fold[0]) / data.n_rows
         occupancy = whole or Occupancy(fit)
-        values.taken[rows], values.expected[rows] = fit.q.row_values(fit.basis, rows)
+        fit.q.fill(values, fit.basis, rows)
         for correction in corrections:
             correction.add(fit, occupancy, rows)
         return share * occupancy.running, share * occupancy.n_steps
@@ -118,31 +119,29 @@ class _Correction:
         move_errors, has_gaps = fit.move_errors(knots), 0 < len(knots) < fit.n_steps - 1
         has_own_error = data.steps < fit.n_steps - 1
         has_own_error[data.last_rows[data.censored]] = False
+
+        def add_chunk(period: int, thetas: Floats, own: Ints) -> None:
+            chunk, actions = fit.basis.rows(own), data.actions[own]
+            w, of_states = chunk.at(thetas, actions), features.weights(own, of_states=True)
+            factors = of_states * data.ratios[own] if self._by_state else features.weights(own)
+            self.state_ratios[own], self._weights[own] = of_states * w[:, 0], factors * w[:, 1]
+            self._reward_errors[own] = data.rewards[own] - chunk.at(fit.rewards[period], actions)
+            errors, factors = move_errors(own, chunk), factors * log.weights[own]
+            terms = factors * np.einsum("nk,nk->n", w[:, 2:], errors)
+            if has_gaps:
+                total = factors * has_own_error[own] * np.einsum("nk->n", w[:, 2:])
+                knot, share = np.divmod(occupancy.positions.take(data.steps[own], mode="clip"), 1)
+                terms -= total * interpolated(errors, knot.astype(np.int64), share)
+                self._own_step_weights[own] = total
+            self._move_terms[own] = terms
+
         for period, places in enumerate(fit.periods.split(data.steps, rows)):
             solver, mass = occupancy.reward_solvers[period], occupancy.by_period[period]
-            thetas = np.column_stack(
-                [solver.state_ratio(mass), self._ratio(solver, mass), *on_moves]
-            )
-            thetas *= occupancy.fit.sums.starts.n_episodes
-            for at, chunk in fit.basis.in_chunks(rows[places], 4 * thetas.shape[1]):
-                own = rows[places][at]
-                actions, of_states = data.actions[own], features.weights(own, of_states=True)
-                w = chunk.at(thetas, actions)
-                factors = of_states * data.ratios[own] if self._by_state else features.weights(own)
-                self.state_ratios[own], self._weights[own] = of_states * w[:, 0], factors * w[:, 1]
-                self._reward_errors[own] = data.rewards[own] - chunk.at(
-                    fit.rewards[period], actions
-                )
-                errors, factors = move_errors(own, chunk), factors * log.weights[own]
-                terms = factors * np.einsum("nk,nk->n", w[:, 2:], errors)
-                if has_gaps:
-                    total = factors * has_own_error[own] * np.einsum("nk->n", w[:, 2:])
-                    knot, share = np.divmod(
-                        occupancy.positions.take(data.steps[own], mode="clip"), 1
-                    )
-                    terms -= total * interpolated(errors, knot.astype(np.int64), share)
-                    self._own_step_weights[own] = total
-                self._move_terms[own] = terms
+            ratios = solver.state_ratio(mass), self._ratio(solver, mass), *on_moves
+            thetas = np.column_stack(ratios) * occupancy.fit.sums.starts.n_episodes
+            own = rows[places]
+            runs = chunks(len(own), max(fit.basis.width, 4 * len(ratios)))
+            side_by_side(partial(add_chunk, period, thetas), (own[at] for at in runs), len(own))
 
     def _ratio(self, solver: Solver, mass: Floats) -> Floats:
         return solver.state_ratio(mass) if self._by_state else solver.ratio(mass)
@@ -157,7 +156,9 @@ class _Correction:
         if representation(problem).periods.moves_differ:  # then a row speaks only for its own step
             own_step = outcome_weights(data, data.censored) * weights
         if own_step.any():
-            terms += own_step * (values.errors(data, problem.gamma) - self._reward_errors)
+            move_errors = values.errors(data, problem.gamma)
+            move_errors -= self._reward_errors
+            terms += np.multiply(move_errors, own_step, out=move_errors)
         terms += weights * self._reward_errors
         size = effective_size(data.episode_sums(np.abs(weights, out=weights)))
         typical = float(weights @ weights / (weights.sum() or 1))

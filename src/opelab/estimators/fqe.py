@@ -9,7 +9,7 @@ from opelab.estimators.bellman import Bellman
 from opelab.estimators.fits import whole_fit
 from opelab.estimators.model_scores import checked_model_scores, unseen_in_table
 from opelab.estimators.problem import Problem
-from opelab.estimators.results import QFunction
+from opelab.estimators.results import QFunction, RowValues
 from opelab.function_classes.fitted import as_arrays
 from opelab.function_classes.tabular import Table
 from opelab.inference import Scores
@@ -34,6 +34,8 @@ def q_function_of(fit: Bellman) -> QFunction:
     curves = {"value": np.array(path.value_curve)}
     if isinstance(basis, Table):
         return QFunction(path.table(basis), curves=curves)
-    values = path.row_values(basis, np.arange(fit.problem.data.n_rows))
+    n_rows = fit.problem.data.n_rows
+    values = RowValues(np.empty(n_rows), np.empty(n_rows))
+    path.fill(values, basis, np.arange(n_rows))
     curves["loss"] = fit.losses()
     return QFunction(values, fit=as_arrays(basis, path.first), curves=curves)

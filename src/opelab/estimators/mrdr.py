@@ -53,7 +53,7 @@ class MRDR(DirectMethod):
             theta = self._in_table(problem, basis, weights, reg)
             return replace(reg, values=reg.values + theta[problem.cells.state])
         theta = self._on_features(problem, basis, weights)
-        every_step = Block(0, data.longest, data.rows_by_step)
+        every_step = Block(0, data.longest, data.rows_by_step, slice(None))
         return replace(corrected(problem, basis, reg, [(every_step, theta)]), status=reg.status)
 
     def _in_table(self, problem: Problem, table: Table, weights: Floats, reg: QFunction) -> Floats:

@@ -163,7 +163,8 @@ class Problem:
             return q.values
         data, places = self.data, None if q.by_row else self.cells.of_row
         expected = expectation(data.target_probs, q.values, places)
-        return RowValues(_taken(frozen(q.values), places, data.actions), expected)
+        taken = _taken(frozen(q.values), places, data.actions, np.empty(data.n_rows))
+        return RowValues(taken, expected)
 
     def start_values(self, q: QFunction) -> Floats:
         """(episodes,) V at each episode's first state."""
@@ -252,8 +253,7 @@ def _fitted(problem: Problem, method: FitsQ) -> QFunction:
 
 
 @compiled
-def _taken(table: Floats, places: Ints | None, actions: Ints) -> Floats:
-    values = np.empty(len(actions))
+def _taken(table: Floats, places: Ints | None, actions: Ints, values: Floats) -> Floats:
     for row in range(len(actions)):
         values[row] = table[row if places is None else places[row], actions[row]]
     return values

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, divide, offsets_of, rows_of, stable_order
+from opelab.data.arrays import Floats, Ints, chunks, divide, offsets_of, rows_of, stable_order
 from opelab.data.threads import side_by_side
 from opelab.estimators.problem import Problem
 from opelab.estimators.results import RowValues
@@ -82,32 +82,34 @@ class QPath:
                 values[here] += shares[cells.step[here], None] * (later - values[here])
         return values
 
-    def row_values(self, basis: Basis, rows: Ints) -> RowValues:
-        """Q at each of `rows`, for its own step."""
+    def fill(self, values: RowValues, basis: Basis, rows: Ints) -> None:
+        """With Q at each of `rows`, for its own step."""
         data = self._problem.data
         if isinstance(basis, Table):
             cells, theta = self._problem.cells, self.table(basis).ravel()
-            own = Table(cells.of_row, len(cells), data.n_actions).rows(rows)
-            probs = (
-                data.target_probs if len(rows) == data.n_rows else rows_of(data.target_probs, rows)
-            )
-            return RowValues(own.at(theta, data.actions[rows]), own.under(theta, probs))
-        values, steps = RowValues(np.empty(len(rows)), np.empty(len(rows))), data.steps[rows]
-        order, starts = stable_order(steps), offsets_of(np.bincount(steps))
+            by_cell = Table(cells.of_row, len(cells), data.n_actions)
 
-        def fill(run: range) -> None:
-            places = order[starts[run.start] : starts[run.stop]]
+            def fill_from_cells(at: slice) -> None:
+                own, chunk = rows[at], by_cell.rows(rows[at])
+                values.taken[own] = chunk.at(theta, data.actions[own])
+                values.expected[own] = chunk.under(theta, rows_of(data.target_probs, own))
+
+            side_by_side(fill_from_cells, chunks(len(rows), 8 * data.n_actions), len(rows))
+            return
+        steps = data.steps[rows]
+        by_step, starts = rows[stable_order(steps)], offsets_of(np.bincount(steps))
+
+        def fill_steps(run: range) -> None:
             thetas, columns, shares = self._for_run(np.arange(run.start, run.stop))
-            for at, chunk in basis.in_chunks(rows[places]):
-                own_places = places[at]
-                own_rows, step = rows[own_places], steps[own_places] - run.start
-                taken = chunk.at(thetas, data.actions[own_rows])
-                expected = chunk.under(thetas, rows_of(data.target_probs, own_rows))
+            of_run = by_step[starts[run.start] : starts[run.stop]]
+            for at, chunk in basis.in_chunks(of_run):
+                own, step = of_run[at], data.steps[of_run[at]] - run.start
+                taken = chunk.at(thetas, data.actions[own])
+                expected = chunk.under(thetas, rows_of(data.target_probs, own))
                 for out, each in zip(values, (taken, expected), strict=True):
-                    out[own_places] = interpolated(each, columns[step], shares[step])
+                    out[own] = interpolated(each, columns[step], shares[step])
 
-        side_by_side(fill, self._runs(starts), len(rows))
-        return values
+        side_by_side(fill_steps, self._runs(starts), len(rows))
 
     def _runs(self, starts: Ints) -> Iterator[range]:
         """Of steps, each with rows enough to be worth a product, or else with many kept steps."""

@@ -1,12 +1,13 @@
 """Corrections to a Q function, each for a run of steps."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, offsets_of, rows_of
-from opelab.estimators.problem import Problem
+from opelab.data.arrays import Array, Floats, Ints, offsets_of, rows_of
+from opelab.estimators.problem import Problem, shared
 from opelab.estimators.results import QFunction, RowValues
 from opelab.function_classes.basis import Basis, Regression
 from opelab.function_classes.fitted import as_arrays, corrected_arrays
@@ -17,6 +18,7 @@ class Block(NamedTuple):
     first: int
     stop: int
     rows: Ints  # in the order of their steps
+    places: slice  # of those among `rows_by_step`
 
 
 def step_blocks(problem: Problem, min_rows: int) -> Iterator[Block]:
@@ -26,7 +28,8 @@ def step_blocks(problem: Problem, min_rows: int) -> Iterator[Block]:
     while stop:
         first = int(starts.searchsorted(starts[stop] - min_rows, side="right")) - 1
         first = first if first > 0 and starts[first] >= min_rows else 0
-        yield Block(first, stop, data.rows_by_step[starts[first] : starts[stop]])
+        places = slice(starts[first], starts[stop])
+        yield Block(first, stop, data.rows_by_step[places], places)
         stop = first
 
 
@@ -37,23 +40,35 @@ class Correction:
     """
 
     def __init__(self, problem: Problem, basis: Basis, block: Block, weights: Floats) -> None:
-        data, points = problem.data, block.rows
+        self._data, self._rows, points = problem.data, block.rows, block.rows
         if isinstance(basis, Table):
-            cells = problem.cells.at(block.first, block.stop)
-            states = problem.cells.of_row[points] - cells.start
-            basis, points = (
-                Table(states, cells.stop - cells.start, data.n_actions),
-                np.arange(len(states)),
-            )
-        self._regression = Regression(basis, points, data.actions[block.rows], weights)
+            cells, points = problem.cells.at(block.first, block.stop), np.arange(len(points))
+            states = _cells_by_step(problem)[block.places].astype(np.int64) - cells.start
+            basis = Table(states, cells.stop - cells.start, basis.n_actions)
+        actions = _actions_by_step(problem)[block.places].astype(np.int64)
+        self._regression = Regression(basis, points, actions, weights)
         self._solve = basis.correction_solver(self._regression.gram)
-        self._probs = rows_of(data.target_probs, block.rows)
+
+    @cached_property
+    def _probs(self) -> Array:
+        return rows_of(self._data.target_probs, self._rows)
 
     def fit(self, targets: Floats) -> Floats:
         return self._solve(self._regression.sums(targets))
 
     def values(self, theta: Floats) -> RowValues:
         return RowValues(self._regression.at(theta), self._regression.under(theta, self._probs))
+
+
+@shared
+def _cells_by_step(problem: Problem) -> Array:
+    """A step's rows lie far apart, so what every method reads of them is gathered once."""
+    return problem.cells.of_row.astype(np.int32)[problem.data.rows_by_step]
+
+
+@shared
+def _actions_by_step(problem: Problem) -> Array:
+    return problem.data.actions.astype(np.int16)[problem.data.rows_by_step]
 
 
 def timeless(problem: Problem, basis: Basis, theta: Floats, levels: Floats) -> QFunction:
