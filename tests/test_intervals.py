@@ -151,7 +151,7 @@ def test_a_stated_range_of_returns_holds_every_number():
     assert strays
     assert all(held[name].status.kind is Kind.CLIPPED for name in strays)
     assert all(0 <= x.lower <= x.value <= x.upper <= 1 for x in held.values())
-    with pytest.raises(DataError, match=r"a return of 1\.0, outside the stated 0 to 0\.5"):
+    with pytest.raises(DataError, match=r"a return of 1, outside the stated 0 to 0\.5"):
         evaluate(data, return_range=(0, 0.5))
 
 
