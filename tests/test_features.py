@@ -1,5 +1,6 @@
 """Logs with features, as they really come: gaps, width, categories, no propensities, no support."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from problems import cut_at_random
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from opelab import Trajectories, compare, evaluate, read_logs
 from opelab.estimators.status import Kind
@@ -106,6 +108,26 @@ def test_every_combination_of_options(kind, function_class):
             assert is_near(
                 result[name], two_level_value(form, gamma), 1.5 if name == "wdr" else 0.75
             ), (name, case)
+
+
+@pytest.mark.parametrize("kind", ["labels", "missing"])
+def test_threads_change_no_result(kind, monkeypatch):
+    monkeypatch.setattr("opelab.data.threads.FEWEST_ROWS", 1)
+    monkeypatch.setattr("opelab.data.arrays.CHUNK_ENTRIES", 1)
+    pools = []
+    monkeypatch.setattr(
+        "opelab.data.threads.ThreadPoolExecutor", lambda n: pools.append(n) or ThreadPoolExecutor(n)
+    )
+
+    def numbers(n_threads):
+        with threadpool_limits(n_threads, "blas"):
+            result = evaluate(two_level_log(kind, "by step", 0), estimators=["auto", "fqe"])
+        return np.array([(x.value, x.lower, x.upper) for x in result.values()])
+
+    alone = numbers(1)
+    assert not pools
+    assert numbers(3) == pytest.approx(alone, rel=1e-4)
+    assert set(pools) == {3}
 
 
 def bandit_frame(n, n_features, n_actions=2, seed=0):
@@ -214,6 +236,8 @@ def test_a_deterministic_rule_is_recognised(has_propensities):
     assert result["auto"].value == pytest.approx(0.9, abs=0.15)
     assert "a deterministic rule" in result.reason
     assert "extrapolation" in result.reason
+    assert sum("deterministic rule" in line for line in result.warnings) == 1
+    assert not any("weight" in line for line in result.warnings)
     assert result.diagnostics["unsupported_mass"] == pytest.approx(0.5, abs=0.05)
 
 

@@ -11,6 +11,7 @@ from scipy.stats import chi2
 from opelab import DataError, Trajectories, compare, evaluate
 from opelab.envs import RandomMDP, Simulator, ToyGraph
 from opelab.estimators import FQE, DoublyRobust, Estimate, Estimator, Problem
+from opelab.estimators.multistep import multistep_scores
 from opelab.estimators.status import Kind
 from opelab.evaluation.given_q import GivenQ
 from opelab.inference import Margins, Scores
@@ -237,6 +238,31 @@ def test_the_ladder(values, chosen, bias):
     choice = climb([rung(*step, shared) for step in steps])
     assert choice.rung.name == chosen
     assert choice.scores.bias == pytest.approx(bias, abs=0.001)
+
+
+@pytest.mark.parametrize(("noise", "allowed"), [(0.1, 0.0), (1.1, 0.005), (10, 0.01)])
+def test_a_guess_at_the_bias_gives_way_to_weights_that_can_check_it(noise, allowed):
+    shared = np.random.default_rng(9).normal(size=10_000)
+    model, top = rung("model", 0, 0, 1, shared), rung("top", 0, noise, np.inf, shared)
+    model = model._replace(scores=replace(model.scores, bias=Margins(0, 0.01)))
+    assert climb([model, top]).scores.bias == pytest.approx((0, allowed), abs=3e-4)
+
+
+def test_heavy_rows_that_miss_every_rare_reward_do_not_look_steady():
+    """Two of the target's actions in a row are rare, and by chance none of those is paid."""
+    rng = np.random.default_rng(0)
+    actions = rng.random((20_000, 3)) < 0.1
+    follows_one = np.column_stack([np.zeros(20_000, dtype=bool), actions[:, :-1]])
+    data = Trajectories.from_arrays(
+        states=0 * actions,
+        actions=actions,
+        rewards=(rng.random(actions.shape) < 0.01) & ~(actions & follows_one),
+        behavior_probs=np.where(actions, 0.1, 0.9),
+        target_probs=np.broadcast_to([0.0, 1.0], (*actions.shape, 2)),
+    )
+    errors = {k: x.standard_error for k, x in multistep_scores(Problem(data))}
+    # The variance goes as the mean squared weight: 10 at every step, against 10, 100 and 100.
+    assert errors[2] / errors[1] == pytest.approx(7**0.5, rel=0.15)
 
 
 def test_a_policy_does_not_differ_from_itself():
