@@ -14,7 +14,15 @@ from opelab.data import StateSpace
 from opelab.envs import MountainCar, Simulator, make
 from opelab.estimators import FQE, IH, MDP, Problem
 from opelab.estimators.status import Kind
-from opelab.function_classes import Linear, Neural, Tabular, Trees, load_function, neural
+from opelab.function_classes import (
+    Convolutional,
+    Linear,
+    Neural,
+    Tabular,
+    Trees,
+    load_function,
+    neural,
+)
 from opelab.function_classes.basis import Solver
 from opelab.function_classes.network import NUMPY, Backend, Layers, channels_last
 from opelab.policies import EpsilonGreedy, LinearScores, QNetwork
@@ -192,6 +200,17 @@ def test_the_default_class_is_the_best_on_held_out_rows(best, reward):
 def test_a_table_refuses_features():
     with pytest.raises(ValueError, match="needs discrete states"):
         Problem(world("pole", 96)[0], 0.99, Tabular()).evaluate(FQE())
+
+
+@pytest.mark.parametrize(
+    ("network", "device"),
+    [(Neural(), None), (Neural(width=256), "auto"), (Convolutional(), "auto")],
+)
+def test_only_large_networks_look_for_a_gpu(monkeypatch, network, device):
+    asked = [None]
+    monkeypatch.setattr(neural, "choose_backend", asked.append)
+    network.prepare()
+    assert asked[-1] == device
 
 
 def test_cuda_is_used_or_refused():

@@ -117,7 +117,7 @@ def _debiased_model(problem: Problem) -> Scores:
     own, features = _model_scores(problem), representation(problem)
     if features.state_emphasis is None:
         return own
-    other_class = Linear() if features.basis.name == "neural" else Neural(device="cpu")
+    other_class = Linear() if features.basis.name == "neural" else Neural()
     try:
         return mixture(own, model_scores(problem.variant(function_class=other_class)))
     except NoEstimate:

@@ -12,12 +12,13 @@ from opelab.function_classes.base import Examples, FunctionClass
 from opelab.function_classes.basis import Basis
 from opelab.function_classes.held_out import dense_basis
 from opelab.function_classes.inputs import Inputs
-from opelab.function_classes.network import Network, channels_last, choose_backend
+from opelab.function_classes.network import NUMPY, Backend, Network, channels_last, choose_backend
 from opelab.function_classes.training import Schedule, train
 
 # After each round, FQE on the features so far gives better values to learn from.
 MAX_ROUNDS, STEPS_PER_ROUND = 4, 750
 STEPS_PER_STATE = 4  # a few distinct states need fewer steps than the budget
+LEAST_FOR_GPU = 10**7  # products a step; with fewer, launching its kernels takes longer
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,17 @@ class Neural(FunctionClass):
         n_steps = min(self.budget, STEPS_PER_STATE * inputs.space.size)
         n_rounds = min(max(n_steps // STEPS_PER_ROUND, 1), MAX_ROUNDS) if examples.taught_by else 1
         schedule = Schedule(math.ceil(n_steps / n_rounds), self.batch_size, self.learning_rate)
-        network, backend = self._untrained(inputs, rng), choose_backend(self.device)
+        network, backend = self._untrained(inputs, rng), self._backend()
         name, encoded, taught = type(self).__name__.lower(), inputs[examples.points], examples
         for rounds_left in reversed(range(n_rounds)):
             network = train(network, encoded, taught, schedule, backend, rng)
             if rounds_left and examples.taught_by:
                 taught = examples.taught_by(dense_basis(name, inputs, network, taught))
         return dense_basis(name, inputs, network, examples, self.ridge)
+
+    def _backend(self) -> Backend:
+        is_small = self.batch_size * self.depth * self.width**2 < LEAST_FOR_GPU
+        return NUMPY if is_small and self.device == "auto" else choose_backend(self.device)
 
     def _untrained(self, inputs: Inputs, rng: np.random.Generator) -> Network:
         return Network(self._dense_layers(inputs.width, rng), np.empty((0, 0, 1), dtype=np.int64))
@@ -63,7 +68,7 @@ class Neural(FunctionClass):
             choose_backend(self.device)
 
     def prepare(self) -> None:
-        choose_backend(self.device)
+        self._backend()
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,9 @@ class Convolutional(Neural):
             raise ValueError(
                 f"function_class=cnn needs channels, and images; these have shape {shape}"
             )
+
+    def _backend(self) -> Backend:
+        return choose_backend(self.device)
 
     def _untrained(self, inputs: Inputs, rng: np.random.Generator) -> Network:
         image: Ints = channels_last(inputs.space.shape)

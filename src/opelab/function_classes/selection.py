@@ -16,7 +16,7 @@ from opelab.function_classes.neural import Neural
 from opelab.function_classes.trees import Trees
 
 ROWS_PER_PAIR = 10  # with as many, features that repeat are a table
-QUICK_NETWORK = Neural(width=48, depth=1, budget=1500, device="cpu")
+QUICK_NETWORK = Neural(width=48, depth=1, budget=1500)
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class BestHeldOut(FunctionClass):
         bases: list[Basis] = []
         if examples.errors_compound and examples.taught_by:
             # The full network teaches itself better values, by which all three are then judged.
-            taught = Neural(device="cpu").learn(inputs, examples, rng)
+            taught = Neural().learn(inputs, examples, rng)
             assert isinstance(taught, LearnedBasis)
             kinds, examples = kinds[:2], examples.taught_by(taught)
             bases = [dense_basis(taught.name, inputs, taught.features, examples)]
