@@ -11,6 +11,7 @@ from opelab.function_classes.network import Backend, Layers, Network, Tensor
 ACTIONS_WITH_OWN_OUTPUTS = 8  # the most frequent; all actions also share one set
 N_CHECKS, MAX_CHECKED = 10, 2048  # the weights that do best on held-out rows are kept
 WEIGHT_DECAY = 0.1
+FULL_RATE_ROWS = 65  # hidden units move together, so a layer that sums more takes smaller steps
 
 
 class Schedule(NamedTuple):
@@ -92,7 +93,10 @@ class _AdamW:
         flat = np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32)
         self._values, self._count = backend.put(flat), 0
         self._gradient, self._mean, self._square = (0 * self._values for _ in range(3))
-        stops = np.cumsum([matrix.size for matrix in matrices]).tolist()
+        sizes = [matrix.size for matrix in matrices]
+        shares = [1.0, *(min(FULL_RATE_ROWS / len(matrix), 1.0) for matrix in matrices[1:])]
+        self._shares = backend.put(np.repeat(shares, sizes).astype(np.float32))
+        stops = np.cumsum(sizes).tolist()
         self.parameters, self.gradients = (
             [
                 v[stop - m.size : stop].reshape(m.shape)
@@ -107,4 +111,4 @@ class _AdamW:
         self._square += 0.01 * (self._gradient * self._gradient - self._square)
         rate = learning_rate * (1 - 0.99**self._count) ** 0.5 / (1 - 0.9**self._count)
         self._values *= 1 - learning_rate * WEIGHT_DECAY
-        self._values -= rate * self._mean / (self._square + 1e-12) ** 0.5
+        self._values -= rate * self._shares * self._mean / (self._square + 1e-12) ** 0.5
