@@ -15,7 +15,7 @@ from opelab.estimators.multistep import multistep_scores
 from opelab.estimators.status import Kind
 from opelab.evaluation.given_q import GivenQ
 from opelab.inference import Margins, Scores
-from opelab.inference.ladder import Rung, climb
+from opelab.inference.ladder import Rung, climb, what_corrections_leave
 from opelab.inference.likelihood import mean_range
 from opelab.policies import Fixed
 
@@ -240,12 +240,32 @@ def test_the_ladder(values, chosen, bias):
     assert choice.scores.bias == pytest.approx(bias, abs=0.001)
 
 
-@pytest.mark.parametrize(("noise", "allowed"), [(0.1, 0.0), (1.1, 0.005), (10, 0.01)])
+@pytest.mark.parametrize(("noise", "allowed"), [(0.1, 0.0), (1.65, 0.005), (10, 0.01)])
 def test_a_guess_at_the_bias_gives_way_to_weights_that_can_check_it(noise, allowed):
     shared = np.random.default_rng(9).normal(size=10_000)
     model, top = rung("model", 0, 0, 1, shared), rung("top", 0, noise, np.inf, shared)
     model = model._replace(scores=replace(model.scores, bias=Margins(0, 0.01)))
     assert climb([model, top]).scores.bias == pytest.approx((0, allowed), abs=3e-4)
+
+
+@pytest.mark.parametrize(("spread", "chosen"), [(0.95, "first"), (0.8, "second")])
+def test_weights_that_look_a_little_steadier_do_not_take_over(spread, chosen):
+    terms = np.random.default_rng(9).normal(size=1000)
+    ladder = [
+        Rung(name, Scores.of(scale * terms, 1000), np.inf)
+        for name, scale in [("first", 1), ("second", spread)]
+    ]
+    assert climb(ladder).rung.name == chosen
+
+
+@pytest.mark.parametrize(
+    ("by_features", "surplus", "allowed"),
+    [(0.01, 1, (0, 0.005)), (-1, 0.1, (0.01, 0)), (1, 16, (0, 0.02))],
+)
+def test_what_learned_features_may_leave(by_features, surplus, allowed):
+    no_change = Scores.of(np.resize([-1.0, 1.0], 10_000), 10_000)  # a standard error of 0.01
+    found = what_corrections_leave(no_change, by_features, surplus)
+    assert found == pytest.approx(allowed, abs=1e-5)
 
 
 def test_heavy_rows_that_miss_every_rare_reward_do_not_look_steady():

@@ -10,7 +10,7 @@ from opelab.estimators.cross_fitting import in_sample, nuisances, unseen_steps
 from opelab.estimators.fits import whole_fit, whole_occupancy
 from opelab.estimators.multistep import multistep_scores
 from opelab.estimators.problem import Problem, shared
-from opelab.estimators.representation import representation
+from opelab.estimators.representation import MAX_EXAMPLES, representation
 from opelab.estimators.support import unsupported
 from opelab.estimators.transitions import transitions
 from opelab.function_classes.dense import DenseBasis
@@ -28,9 +28,8 @@ def model_scores(problem: Problem) -> Scores:
     # Only one step with its true propensities has a ratio that is known, and so no bias.
     if problem.is_sequential or data.behavior_probs is None or data.behavior_is_estimated:
         plug_in = Scores.of(found.values.expected[data.first_rows], data.n_episodes)
-        scores = replace(
-            scores, bias=what_corrections_leave(scores.minus(plug_in), _gain_over_a_line(problem))
-        )
+        gains = scores.minus(plug_in), _gain_over_a_line(problem)
+        scores = replace(scores, bias=what_corrections_leave(*gains, data.n_rows / MAX_EXAMPLES))
     if representation(problem).state_emphasis is not None:
         scores = _toward_in_sample(scores, in_sample(problem).debiased)
     return with_structural_doubt(problem, scores)

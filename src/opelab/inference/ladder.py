@@ -14,10 +14,11 @@ from opelab.inference.scores import Margins, Scores
 # the second it contradicts the lower. A smaller bias is left to the interval.
 SUGGESTION, CONTRADICTION = 2.0, 3.0
 REACH = 1.1  # a gap whose noise is this many of an estimate's standard errors counts by half
-REMAINING = 0.3  # of what more memory or features have changed, the share that yet more may
+GUESS_REACH = 1.65  # the same, where it stands against a mere guess at the bias
+REMAINING = 0.3  # of what more memory has changed, the share that yet more may
 CHANCE = 0.3  # of its noise is taken off a gap, which would otherwise widen every interval
 FEW, MANY = 20, 200  # effective episodes: a noise may be twice what it seems, or is just that
-UNCORRECTED = 0.5  # of a correction, as is left by a ratio that finds two thirds of the bias
+UNCORRECTED = 0.5  # of a correction, as is left by one that finds two thirds of the bias
 ROUNDING = 1e-9
 
 
@@ -52,7 +53,7 @@ def climb(rungs: Sequence[Rung]) -> Choice:
         rung = min(ordered, key=lambda x: sum(x.scores.structural))
         return Choice(rung, rung.scores, is_forced=False)
     # Those that assume nothing differ only by chance, and the steadiest speaks for them all.
-    top = sorted((x for x in sound if x.depth == math.inf), key=_doubt)[:1]
+    top = _steadiest([x for x in sound if x.depth == math.inf])
     standing = [x for x in sound if x.depth < math.inf and not x.is_rejected] + top or sound[-1:]
     options, error = [], 0.0
     for index, rung in enumerate(standing):
@@ -74,7 +75,8 @@ def climb(rungs: Sequence[Rung]) -> Choice:
     rung, bias = standing[index], _bias_of(gaps)
     own_bias = rung.scores.bias
     if top and gaps:  # it is a guess, and gives way as far as weights on every step can check it
-        own_bias = _between(own_bias, top[0].scores.bias, gaps[-1].weight)
+        checked = _audible(gaps[-1].noise, GUESS_REACH * rung.scores.standard_error)
+        own_bias = _between(own_bias, top[0].scores.bias, checked)
     is_forced = sound[0].is_rejected or options[0][1] > 0
     if is_forced:
         bias = bias.at_least(_what_may_remain(rung, ordered))
@@ -83,6 +85,12 @@ def climb(rungs: Sequence[Rung]) -> Choice:
 
 def _between(one: Margins, other: Margins, share: float) -> Margins:
     return one.times(1 - share).plus(other.times(share))
+
+
+def _steadiest(rungs: Sequence[Rung]) -> list[Rung]:
+    """One, if there is any. A later one must win clearly: it may just have missed a large score."""
+    ranked = sorted(enumerate(rungs), key=lambda x: _doubt(x[1]) * 1.1 ** x[0])
+    return [rung for _, rung in ranked[:1]]
 
 
 def _doubt(rung: Rung) -> float:
@@ -101,14 +109,17 @@ def suggested_bias(scores: Scores, higher: Scores) -> Margins:
     return Margins.toward(gap.size + math.copysign(further, gap.size))
 
 
-def what_corrections_leave(by_weights: Scores, by_features: float) -> Margins:
+def what_corrections_leave(by_weights: Scores, by_features: float, surplus: float) -> Margins:
     """From what each has changed in a fit's value. A fitted ratio is smoother than the true one,
     and learned features than the true values, so each corrects only part of a bias.
 
     A change of many standard errors is a sign of features that have found what there was to find.
+    But if the log has `surplus` times the rows that they learned from, its noise has gone on
+    falling, and their error has not.
     """
     error = by_weights.standard_error
-    of_features = math.copysign(min(REMAINING * abs(by_features), error), by_features)
+    most = error * max(surplus, 1) ** 0.25
+    of_features = math.copysign(min(UNCORRECTED * abs(by_features), most), by_features)
     of_weights = _bias_of([_Gap(by_weights.value, error, UNCORRECTED)])
     return of_weights.at_least(Margins.toward(of_features))
 
@@ -128,9 +139,13 @@ def _gaps(lower: Scores, higher: Sequence[Scores]) -> list[_Gap]:
         closing = difference.extreme[difference.value < 0] / len(difference.influence)
         spread = max(spread, difference.standard_error)
         noise = math.hypot(spread, closing) * (1 + FEW / other.effective_size)
-        drowning = min(noise / (REACH * lower.standard_error or noise or 1), 1e50)
-        gaps.append(_Gap(difference.value, noise, 1 / (1 + drowning**4)))
+        gaps.append(_Gap(difference.value, noise, _audible(noise, REACH * lower.standard_error)))
     return gaps
+
+
+def _audible(noise: float, reach: float) -> float:
+    """From 1 to 0, and a half where the two are equal."""
+    return 1 / (1 + min(noise / (reach or noise or 1), 1e50) ** 4)
 
 
 def _what_may_remain(chosen: Rung, ordered: Sequence[Rung]) -> Margins:
