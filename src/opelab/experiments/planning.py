@@ -16,9 +16,6 @@ from opelab.experiments.settings import SettingsError, resolve
 MAX_JOBS = 100_000
 
 
-MAX_JOBS = 100_000
-
-
 def plan(loader: Loader, sweep: DictConfig) -> list[PlannedJob]:
     jobs = [
         plan_job(loader.job_config(sweep, overrides), overrides, number)
