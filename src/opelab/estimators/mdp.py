@@ -62,7 +62,8 @@ def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
     data, log, space = problem.data, transitions(problem), inputs.space
     assert space.features is not None
     examples = reward_examples(problem)
-    examples = replace(examples, weights=log.weights[examples.points])
+    compounds = representation(problem).state_emphasis is not None
+    examples = replace(examples, weights=log.weights[examples.points], errors_compound=compounds)
     points, actions = _pairs_to_try(problem, examples.points)
 
     reached = _next_features(problem, inputs, examples, points, actions)
@@ -125,12 +126,8 @@ def _next_features(
 ) -> Floats:
     """The state, plus the predicted move, plus the error of a logged move."""
     space, log = inputs.space, transitions(problem)
-    features = representation(problem)
-    weighed = replace(
-        examples,
-        weights=examples.weights * features.weights(examples.points),
-        errors_compound=features.state_emphasis is not None,
-    )
+    emphasis = representation(problem).weights(examples.points)
+    weighed = replace(examples, weights=examples.weights * emphasis)
     leading = weighed.where(log.following[examples.points] != UNKNOWN)
 
     def features_at(at: Ints) -> Floats:

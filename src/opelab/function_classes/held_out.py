@@ -44,7 +44,8 @@ def dense_basis(
 ) -> DenseBasis:
     """`ridge` is a share of the features' mean square; by default it is the best held out."""
     basis = DenseBasis(name, inputs, features, examples.n_actions, examples.is_sequential)
-    ridges: tuple[Ridge, ...] = RIDGES
+    # One step's error says little of what shrinking does over many.
+    ridges: tuple[Ridge, ...] = RIDGES[:1] if examples.errors_compound else RIDGES
     if ridge is not None:
         design = basis.design_of(inputs[examples.points[:2000]])
         ridges = (Ridge(1, 1).times(ridge * len(inputs) * float(np.mean(design**2))),)

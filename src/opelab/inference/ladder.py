@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from opelab.data.arrays import divide, norm
 from opelab.inference.scores import Margins, Scores
 
 # In standard errors of a gap: beyond the first a higher rung may be worth its variance, and beyond
@@ -185,12 +186,19 @@ def differences(one: Sequence[Rung], other: Sequence[Rung]) -> list[Rung]:
 
 
 def mixture(one: Scores, other: Scores) -> Scores:
-    """Of two estimates that assume alike, by their precisions. Their gap joins the error."""
+    """Of two estimates that assume alike, by their precisions. Half their gap joins the bias.
+
+    The steadier may only be the closer fit to this log, so both have a say in the error.
+    """
     errors = math.hypot(one.standard_error, other.standard_error)
     if not 0 < errors < math.inf:
         return one
     share, gap = (one.standard_error / errors) ** 2, other.value - one.value
     influence = one.influence + share * (other.influence - one.influence)
-    mixed = replace(one, value=one.value + share * gap, influence=influence)
-    noise, own_biases = 2 * mixed.standard_error, _between(one.bias, other.bias, share)
-    return replace(mixed, bias=own_biases.plus(Margins(*[math.hypot(noise, gap) - noise] * 2)))
+    spread = math.sqrt(norm(one.influence)) * math.sqrt(norm(other.influence))
+    return replace(
+        one,
+        value=one.value + share * gap,
+        influence=influence * divide(spread, norm(influence)),
+        bias=_between(one.bias, other.bias, share).plus(Margins(abs(gap) / 2, abs(gap) / 2)),
+    )
