@@ -7,7 +7,9 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
+	@# Faster than pip's one core. A few files of the libraries are for other Pythons, and fail.
+	$(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib src || true
 	$(BIN)/python -m opelab.experiments.warm_up
 	touch $@
 
