@@ -15,7 +15,7 @@ from opelab.estimators.multistep import multistep_scores
 from opelab.estimators.status import Kind
 from opelab.evaluation.given_q import GivenQ
 from opelab.inference import Margins, Scores
-from opelab.inference.ladder import Rung, climb, what_corrections_leave
+from opelab.inference.ladder import Rung, climb, mixture, what_corrections_leave
 from opelab.inference.likelihood import mean_range
 from opelab.policies import Fixed
 
@@ -266,6 +266,14 @@ def test_what_learned_features_may_leave(by_features, surplus, allowed):
     no_change = Scores.of(np.resize([-1.0, 1.0], 10_000), 10_000)  # a standard error of 0.01
     found = what_corrections_leave(no_change, by_features, surplus)
     assert found == pytest.approx(allowed, abs=1e-5)
+
+
+def test_two_classes_both_have_a_say_in_the_error():
+    terms = np.resize([-1.0, 1.0], 10_000)  # a standard error of 0.01
+    mixed = mixture(Scores.of(terms, 10_000), Scores.of(1 + 2 * terms, 10_000))
+    assert mixed.value == pytest.approx(0.2)
+    assert mixed.standard_error == pytest.approx(0.01 * 2**0.5, rel=1e-3)
+    assert mixed.bias == pytest.approx((0.5, 0.5))
 
 
 def test_heavy_rows_that_miss_every_rare_reward_do_not_look_steady():
