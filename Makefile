@@ -1,12 +1,13 @@
-PYTHON ?= python3
+# h5py has no build for a later Python yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: install demo lint test
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/.installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
 	@# Faster than pip's one core. A few files of the libraries are for other Pythons, and fail.
 	$(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib src || true

@@ -43,7 +43,7 @@ def rows() -> Iterator[list[str]]:
         with scratch() as folder:
             np.savez(folder / "logs.npz", ratios=RATIOS[actions], rewards=clicks)
             theirs = peer("vw-estimators", "vw_intervals.py", folder / "logs.npz", RATIOS.max())
-        ours = list(map(own_interval, actions, clicks))
+        ours = list(map(own_interval, actions, clicks, strict=True))
         yield [f"{n_rows:,}", *(describe(found, rates @ TARGET) for found in (ours, theirs))]
 
 

@@ -16,7 +16,7 @@ class DataError(ValueError):
         super().__init__(f"{', '.join(where)}: {problem}" if where else problem)
         self.problem, self.column, self.row, self.place = problem, column, row, place
 
-    def at(self, place: str, column: str | None = None) -> "DataError":
+    def at(self, place: str, column: str | None = None) -> DataError:
         """The same error, located for the user."""
         return DataError(self.problem, column=column or self.column, row=self.row, place=place)
 

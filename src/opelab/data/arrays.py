@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,10 +15,8 @@ Array = NDArray[Any]
 
 CHUNK_ENTRIES = 2**21
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop on its first call, and keep the machine code on disk."""
     return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
 

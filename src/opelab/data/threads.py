@@ -4,17 +4,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 FEWEST_ROWS = 8000  # with fewer, the work is mostly the interpreter's, which threads cannot share
 
 
-def side_by_side(
+def side_by_side[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], n_rows: int
 ) -> list[Result]:
     """`work` on each item, on the threads that BLAS would otherwise take: its products here are

@@ -88,7 +88,7 @@ class Trajectories:
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
         horizon: int | None = None,
-    ) -> "Trajectories":
+    ) -> Trajectories:
         """Build from (episodes, steps) arrays; whatever lies past `lengths` is ignored.
 
         `target_probs` has a last axis of actions. `behavior_probs` is the logged action's
@@ -111,7 +111,7 @@ class Trajectories:
         )
         return Trajectories(**unpadded)
 
-    def select(self, episodes: Bools) -> "Trajectories":
+    def select(self, episodes: Bools) -> Trajectories:
         """Some of the episodes, with the same horizon and states."""
         rows = np.repeat(episodes, self.lengths)
         by_row = ("actions", "rewards", "target_probs", "behavior_probs", "behavior_dist", "states")

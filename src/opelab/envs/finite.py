@@ -28,7 +28,7 @@ class FiniteModel(Dynamics):
     observations: Array | None = None  # (states, ...) where the state itself is not seen
 
     @classmethod
-    def from_table(cls, table: TransitionTable, start_probs: Floats) -> "FiniteModel":
+    def from_table(cls, table: TransitionTable, start_probs: Floats) -> FiniteModel:
         n_branches = max(len(branches) for state in table.values() for branches in state.values())
         entries = np.zeros((len(table), len(table[0]), n_branches, 4))
         for state, actions in table.items():

@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from opelab.estimators.transitions import Transitions
 from opelab.function_classes.basis import Ridge, Rows
 from opelab.function_classes.representation import Representation
 
-Result = TypeVar("Result")
 Regress = Callable[[Floats, int], Floats]  # from V_t+1 and t to the regression of V_t+1(s')
 
 CHECK_EVERY = 8  # iterations between looks at whether one has settled or run away
@@ -30,7 +28,7 @@ class Unstable(Exception):
     """An iteration has left the range that its terms must stay in."""
 
 
-def with_least_stable_ridge(iterate: Callable[[Ridge], Result], ridge: Ridge) -> Result:
+def with_least_stable_ridge[Result](iterate: Callable[[Ridge], Result], ridge: Ridge) -> Result:
     for factor in RIDGE_FACTORS:
         try:
             return iterate(ridge.times(factor))
@@ -163,9 +161,9 @@ class Bellman:
             return lambda chosen, rows: np.empty((len(chosen), 0))
         log, gamma = self._log, self.problem.gamma
         fitted = np.column_stack(
-            list(map(np.subtract, self.q.at(steps), map(self.reward_at, steps)))
+            list(map(np.subtract, self.q.at(steps), map(self.reward_at, steps), strict=True))
         )
-        ahead = map(self.lookahead.value_function, self.q.at(steps + 1), steps + 1)
+        ahead = map(self.lookahead.value_function, self.q.at(steps + 1), steps + 1, strict=True)
         functions = gamma * np.column_stack(list(ahead))
 
         def errors(chosen: Ints, rows: Rows) -> Floats:

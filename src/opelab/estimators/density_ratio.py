@@ -45,7 +45,7 @@ class IH(Estimator):
             return self._settled(problem).log_ratios(problem)
         return solve_log_ratios(problem, self.batch_size, self.stationary)
 
-    def _settled(self, problem: Problem) -> "IH":
+    def _settled(self, problem: Problem) -> IH:
         """The first size that moves the estimate by under a quarter of its standard error twice
         running. Lepski's principle, applied as sizes are tried, since larger ones cost more."""
         data, estimates = problem.data, []

@@ -28,11 +28,11 @@ class Residuals:
         self.errors = values.errors(data, problem.gamma, values.taken if overwrite else None)
 
     @staticmethod
-    def of(problem: Problem, method: DirectMethod) -> "Residuals":
+    def of(problem: Problem, method: DirectMethod) -> Residuals:
         return problem.latest(Residuals._of_q, problem.q_function(method))
 
     @staticmethod
-    def _of_q(problem: Problem, q: QFunction) -> "Residuals":
+    def _of_q(problem: Problem, q: QFunction) -> Residuals:
         values = problem.row_values(q)
         return Residuals(problem, values, overwrite=values is not q.values)
 

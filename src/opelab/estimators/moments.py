@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import add
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,11 +37,8 @@ class Moments(NamedTuple):
     moves: list[Moves]  # likewise; or one for all; or none, if only the first reward counts
 
 
-Sums = TypeVar("Sums", Starts, Rewards, Moves)
-
-
-def total(parts: Iterable[Sums]) -> Sums:
-    return reduce(lambda one, other: type(one)(*map(add, one, other)), parts)
+def total[Sums: (Starts, Rewards, Moves)](parts: Iterable[Sums]) -> Sums:
+    return reduce(lambda one, other: type(one)(*map(add, one, other, strict=True)), parts)
 
 
 def combined(parts: Sequence[Moments]) -> Moments:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, Protocol, cast
 
 import numpy as np
 
@@ -20,22 +20,18 @@ from opelab.function_classes import FunctionClass, Tabular
 from opelab.function_classes.representation import Representation
 from opelab.inference import Bounds, Range, Samples, Scores, interval
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-AnyProblem = TypeVar("AnyProblem", bound="Problem")
-
 
 class Estimates(Protocol):
-    def estimate(self, problem: "Problem") -> Estimate: ...
+    def estimate(self, problem: Problem) -> Estimate: ...
 
-    def scores(self, problem: "Problem", value: float) -> Scores: ...
+    def scores(self, problem: Problem, value: float) -> Scores: ...
 
 
 class FitsQ(Protocol):
-    def fit(self, problem: "Problem") -> QFunction: ...
+    def fit(self, problem: Problem) -> QFunction: ...
 
 
-def shared(
+def shared[AnyProblem: Problem, **Arguments, Result](
     work: Callable[Concatenate[AnyProblem, Arguments], Result],
 ) -> Callable[Concatenate[AnyProblem, Arguments], Result]:
     """Do `work(problem, ...)` once for each problem and arguments. A refusal is kept too."""
@@ -79,7 +75,7 @@ class Problem:
     return_range: Range | None = None
     level: float = 0.95
     features: Representation | None = None  # if they were learned already, on the same rows
-    sibling: "Problem | None" = None  # on the same log, whose work serves any target
+    sibling: Problem | None = None  # on the same log, whose work serves any target
     candidates: tuple[Array, ...] = ()  # the targets of those that it is a sibling to
     done: dict[Hashable, tuple[object, object]] = field(default_factory=dict, init=False)
 
@@ -135,7 +131,7 @@ class Problem:
             status = Kind.CLIPPED.because(f"it gave {value:.4g}, outside the range of returns")
         return replace(estimate, value=inside, status=status, lower=least, upper=most)
 
-    def has_done(self, work: Callable[["Problem"], object]) -> bool:
+    def has_done(self, work: Callable[[Problem], object]) -> bool:
         """Whether this `shared` function has been called."""
         return (inspect.unwrap(work),) in self.done
 
@@ -145,14 +141,14 @@ class Problem:
         names = ("data", "gamma", "function_class", "seed", "reward_range", "return_range", "level")
         return {name: getattr(self, name) for name in names}
 
-    def variant(self, **changes: Any) -> "Problem":
+    def variant(self, **changes: Any) -> Problem:
         return Problem(**self.settings | changes)
 
     def q_function(self, method: FitsQ) -> QFunction:
         """The method's Q function, fitted once."""
         return _fitted(self, method)
 
-    def latest(self, work: Callable[["Problem", QFunction], Result], q: QFunction) -> Result:
+    def latest[Result](self, work: Callable[[Problem, QFunction], Result], q: QFunction) -> Result:
         """`work(self, q)`, kept until the next Q function asks: for what is as long as the log."""
         if self.done.get(work, (None, None))[1] is not q:
             self.done[work] = work(self, q), q

@@ -13,7 +13,7 @@ class Kind(StrEnum):
     UNAVAILABLE = "unavailable"
     DIVERGED = "diverged"
 
-    def because(self, reason: object) -> "Status":
+    def because(self, reason: object) -> Status:
         return Status(f"{self}: {reason}")
 
 

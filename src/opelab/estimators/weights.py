@@ -18,19 +18,19 @@ class RowWeights:
     log_scale: Floats  # (steps,)
 
     @classmethod
-    def of(cls, data: Trajectories) -> "RowWeights":
+    def of(cls, data: Trajectories) -> RowWeights:
         """The products rho_0 ... rho_t along each episode."""
         ratios = data.fresh_ratios()
         return cls.from_logs(data, log(ratios, out=ratios), accumulate=True)
 
     @classmethod
-    def from_logs(cls, data: Trajectories, logs: Floats, *, accumulate: bool) -> "RowWeights":
+    def from_logs(cls, data: Trajectories, logs: Floats, *, accumulate: bool) -> RowWeights:
         """Takes over `logs` (rows,) as its own memory."""
         log_scale = _subtract_step_maxima(data.offsets, logs, data.longest, accumulate)
         return cls(frozen(np.exp(logs, out=logs)), log_scale)
 
     @classmethod
-    def equal(cls, data: Trajectories) -> "RowWeights":
+    def equal(cls, data: Trajectories) -> RowWeights:
         return cls(frozen(np.ones(data.n_rows)), np.zeros(data.longest))
 
 

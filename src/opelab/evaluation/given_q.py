@@ -17,7 +17,7 @@ class GivenQ(DirectMethod):
     is_fitted_to_log = False
 
     @classmethod
-    def of(cls, q: ArrayLike, data: Trajectories) -> "GivenQ":
+    def of(cls, q: ArrayLike, data: Trajectories) -> GivenQ:
         values = np.asarray(q, dtype=np.float64)
         if values.ndim == 3 and len(values) == data.n_episodes and values.shape[1] >= data.longest:
             full = len(values) * values.shape[1] == data.n_rows

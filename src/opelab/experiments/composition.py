@@ -150,7 +150,7 @@ class _Memory:
             self._pickles[key] = pickle.dumps(build())
         return pickle.loads(self._pickles[key])
 
-    def __deepcopy__(self, memo: object) -> "_Memory":
+    def __deepcopy__(self, memo: object) -> _Memory:
         return self  # Hydra copies its repository for every composition
 
 

@@ -51,7 +51,7 @@ class SweepFolder:
         self.jobs: list[str] = manifest["jobs"]
 
     @classmethod
-    def create(cls, wanted: Path, hydra_config: str, jobs: Sequence[PlannedJob]) -> "SweepFolder":
+    def create(cls, wanted: Path, hydra_config: str, jobs: Sequence[PlannedJob]) -> SweepFolder:
         path = _claim(wanted)
         with atomic(path / CONFIG_FILE) as file:
             file.write(hydra_config)

@@ -6,11 +6,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
-from typing import ParamSpec, cast
+from typing import cast
 
 from hydra import version
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
 from hydra.conf import HydraConf
 from hydra.errors import HydraException
 from hydra.types import RunMode
@@ -20,14 +19,13 @@ from omegaconf.errors import OmegaConfBaseException
 from opelab.errors import DataError
 from opelab.experiments.composition import Loader, search_path
 from opelab.experiments.folder import CONFIG_FILE, FolderError, SweepFolder
+from opelab.experiments.options import run_parser
 from opelab.experiments.provenance import versions
 from opelab.experiments.settings import SettingsError
 from opelab.experiments.writer import Writer
 
-Arguments = ParamSpec("Arguments")
 
-
-def reporting_mistakes(command: Callable[Arguments, int]) -> Callable[Arguments, int]:
+def reporting_mistakes[**Arguments](command: Callable[Arguments, int]) -> Callable[Arguments, int]:
     """A mistake in the settings gives one line and exit status 2."""
 
     @wraps(command)
@@ -55,10 +53,9 @@ def make_loader(config_dir: str | None = None) -> Loader:
 
 @reporting_mistakes
 def run(arguments: list[str]) -> int:
-    parser = get_args_parser()
-    parser.prog = "opelab run"
+    parser = run_parser()
     options = parser.parse_intermixed_args(arguments)
-    loader, name = make_loader(options.config_dir), options.config_name or "config"
+    loader, name = make_loader(options.config_dir), options.config_name
     if _answer_question(Hydra("opelab", loader), name, options, parser):
         return 0
     with Writer() as writer:

@@ -39,5 +39,5 @@ def _cell(run: Any) -> Cell:
 def _parsed(text: str) -> Any:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text

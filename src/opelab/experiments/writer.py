@@ -32,7 +32,7 @@ class Writer:
             start_new_session=True,  # Ctrl-C must not stop it in the middle of a run
         )
 
-    def __enter__(self) -> "Writer":
+    def __enter__(self) -> Writer:
         return self
 
     def __exit__(self, *exception: object) -> None:

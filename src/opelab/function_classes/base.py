@@ -25,12 +25,12 @@ class Examples:
     held_out: Bools  # these judge what was learned from the others
     n_actions: int
     # If fits will be iterated: the same examples, with the values that a better basis gives.
-    taught_by: Callable[[Basis], "Examples"] | None = None
+    taught_by: Callable[[Basis], Examples] | None = None
     is_sequential: bool = False
     reward_weights: Floats | None = None  # on the first label alone, beside `weights`
     errors_compound: bool = False  # over so many steps that only a close fit will do
 
-    def where(self, kept: Bools | Ints) -> "Examples":
+    def where(self, kept: Bools | Ints) -> Examples:
         by_example = ("points", "actions", "labels", "weights", "held_out", "reward_weights")
         arrays = {name: x for name in by_example if (x := getattr(self, name)) is not None}
         return replace(self, **{name: x[kept] for name, x in arrays.items()})

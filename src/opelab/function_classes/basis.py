@@ -8,15 +8,15 @@ the states that its episodes end in.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opelab.data.arrays import Array, Floats, Ints, chunks
 
-Moment: TypeAlias = Any  # a dense or sparse array that adds across rows
-Points: TypeAlias = Ints | slice
-Target: TypeAlias = Callable[[Ints], Array]  # its probabilities at some points
+type Moment = Any  # a dense or sparse array that adds across rows
+type Points = Ints | slice
+type Target = Callable[[Ints], Array]  # its probabilities at some points
 
 
 class Ridge(NamedTuple):
@@ -25,7 +25,7 @@ class Ridge(NamedTuple):
     shared: float
     own: float
 
-    def times(self, factor: float) -> "Ridge":
+    def times(self, factor: float) -> Ridge:
         return Ridge(factor * self.shared, factor * self.own)
 
 
@@ -121,7 +121,7 @@ class Basis(ABC):
         """Where there are no rows, its fits back off to the rows' mean."""
 
     @abstractmethod
-    def select(self, points: Ints) -> "Basis":
+    def select(self, points: Ints) -> Basis:
         """The same functions on some of the points, numbered anew."""
 
     def keep_design(self, n_targets: int) -> None:  # noqa: B027

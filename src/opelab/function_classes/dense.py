@@ -57,7 +57,7 @@ class DenseBasis(LearnedBasis):
         coefficients[: self._m] += theta[p:].reshape(self.n_actions, self._m).T
         return coefficients
 
-    def rows(self, points: Points) -> "DenseRows":
+    def rows(self, points: Points) -> DenseRows:
         return DenseRows(self.design(points), self._m, self.n_actions)
 
     def cross(
@@ -74,7 +74,7 @@ class DenseBasis(LearnedBasis):
     def solver(self, gram: Moment, ridge: Ridge) -> Solver:
         return _RidgeSolver(gram, self._m, ridge, self._is_unused)
 
-    def without_features(self) -> "DenseBasis":
+    def without_features(self) -> DenseBasis:
         """Its fits use only the constant and the inputs."""
         other, n_inputs = copy.copy(self), min(self.inputs.width, MAX_INPUTS)
         first = 1 + min(n_inputs, LEADING_INPUTS)

@@ -1,14 +1,14 @@
 """Maps from standardised inputs to features. Each is a dataclass of arrays, so it can be stored."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from opelab.data.arrays import Array, Floats, Ints, compiled, divide
 
-Design: TypeAlias = Any  # (rows, features), a dense array or a sparse one
+type Design = Any  # (rows, features), a dense array or a sparse one
 
 LEADING_INPUTS = 48  # kernels see only the most relevant inputs, since distances blur in more
 PLANE = 3  # inputs up to which a sample fills their space
@@ -41,7 +41,7 @@ class Fourier:
     amplitude: float
 
     @classmethod
-    def draw(cls, n_inputs: int, size: int, rng: np.random.Generator) -> "Fourier":
+    def draw(cls, n_inputs: int, size: int, rng: np.random.Generator) -> Fourier:
         """The length scales run from half to twice the typical distance between two rows.
 
         Together the waves vary as much as a few inputs do. Where inputs are so few that the rows
@@ -68,7 +68,7 @@ class Local:
     n_nearest: int
 
     @classmethod
-    def spread_over(cls, sample: Array, size: int, rng: np.random.Generator) -> "Local":
+    def spread_over(cls, sample: Array, size: int, rng: np.random.Generator) -> Local:
         points = _coordinates(sample, LEADING_INPUTS)
         if len(points) > size:
             points = points[_spread_out(np.ascontiguousarray(points.T), rng.random(size))]

@@ -56,7 +56,7 @@ class Encoder:
         arrays = (flat, folds.astype(np.int64), *settings, scaling)
         return _encode(*map(frozen, arrays))
 
-    def select(self, inputs: Ints) -> "Encoder":
+    def select(self, inputs: Ints) -> Encoder:
         by_input = ("source", "kind", "level", "origin", "centre", "scale", "low", "high")
         return replace(self, **{name: getattr(self, name)[inputs] for name in by_input})
 
@@ -85,7 +85,7 @@ class Inputs:
     def depend_on_state_alone(self) -> bool:
         return not len(self.encoder.level_means)
 
-    def select(self, points: Ints) -> "Inputs":
+    def select(self, points: Ints) -> Inputs:
         return replace(self, states=self.states[points], folds=self.folds[points])
 
     @classmethod
@@ -96,7 +96,7 @@ class Inputs:
         folds: Array,
         sample: Ints,
         signals: Iterable[Signal],
-    ) -> "Inputs":
+    ) -> Inputs:
         """Scales come from the `sample` points.
 
         Inputs come in the order of their relevance to the signals, but for the pixels of images.
@@ -187,7 +187,7 @@ def _level_means(
         # The mean product of two values of one level is the variance between levels.
         between = (np.sum(total**2) - values @ values) / max(np.sum(size * (size - 1)), 1)
         if between > 0:
-            prior_size = max(np.mean(values**2) / between - 1, 1e-6)
+            prior_size = max(float(np.mean(values**2) / between) - 1, 1e-6)
             yield (total - sums) / (size - counts + prior_size)
 
 

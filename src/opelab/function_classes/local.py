@@ -31,7 +31,7 @@ class LocalBasis(LearnedBasis):
     def coefficients(self, theta: Floats) -> Floats:
         return theta.reshape(-1, self.n_actions)
 
-    def rows(self, points: Points) -> "LocalRows":
+    def rows(self, points: Points) -> LocalRows:
         return LocalRows(self.design(points), self.n_actions)
 
     def cross(

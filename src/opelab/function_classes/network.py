@@ -6,14 +6,14 @@ than a whole fit. So torch serves only to reach a GPU.
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from opelab.data.arrays import Array, Ints, chunks
 from opelab.function_classes.features import Design
 
-Tensor: TypeAlias = Any  # a numpy array, or a torch tensor
+type Tensor = Any  # a numpy array, or a torch tensor
 N_CONVOLUTIONS = 2  # each 3 x 3, with stride 2 and padding 1
 
 

@@ -82,7 +82,7 @@ def _gains(basis: Basis, examples: Examples, periods: list[Points]) -> tuple[Flo
 
     labels = [examples.standardised[at] for at in periods]
     pooled = basis.solver(sum(part.gram for part in parts), RIDGES[1])
-    thetas = fit(pooled, sum(map(sums, parts, labels), np.zeros(1)))
+    thetas = fit(pooled, sum(map(sums, parts, labels, strict=True), np.zeros(1)))
     squares = np.zeros(thetas.shape[1])
     gains: list[list[Floats]] = [[] for _ in OPTIONS]
     for part, own, at in zip(parts, labels, periods, strict=True):

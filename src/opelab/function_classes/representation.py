@@ -40,7 +40,7 @@ class Representation(NamedTuple):
                 weights *= factor[rows]
         return weights
 
-    def select(self, rows: Ints, points: Ints) -> "Representation":
+    def select(self, rows: Ints, points: Ints) -> Representation:
         of_states, of_actions = (
             None if x is None else x[rows] for x in (self.state_emphasis, self.action_emphasis)
         )

@@ -44,7 +44,7 @@ class Table(Basis):
         self.size = n_states * n_actions
         self.constant = np.broadcast_to(1.0, self.size)
 
-    def rows(self, points: Points) -> "TableRows":
+    def rows(self, points: Points) -> TableRows:
         return TableRows(self.states[points], (self.n_states, self.n_actions))
 
     def cross(
@@ -63,13 +63,13 @@ class Table(Basis):
         counts = sum_by(pairs * self.n_states + reached, weights, math.prod(shape)).reshape(shape)
         return counts if counts.size <= DENSE_LIMIT else sparse.csr_array(counts)
 
-    def solver(self, gram: Moment, ridge: Ridge) -> "Means":
+    def solver(self, gram: Moment, ridge: Ridge) -> Means:
         return Means(gram.reshape(self.n_states, -1))
 
     def correction_solver(self, gram: Moment) -> Solver:
         return _MeansOrZero(gram.reshape(self.n_states, -1))
 
-    def select(self, points: Ints) -> "Table":
+    def select(self, points: Ints) -> Table:
         return Table(self.states[points], self.n_states, self.n_actions)
 
 

@@ -61,7 +61,7 @@ class Trees(FunctionClass):
         if not (residuals and training.any() and testing.any()):
             return []
         settings = {"num_leaves": self.n_leaves, "learning_rate": self.learning_rate, **QUIET}
-        settings |= {"lambda_l2": 10, "min_data_in_leaf": min(20, training.sum() // 8 + 1)}
+        settings |= {"lambda_l2": 10, "min_data_in_leaf": min(20, int(training.sum()) // 8 + 1)}
         action, roots = [table.shape[1] - 1], []
         rows = lightgbm.Dataset(table[training], categorical_feature=action, params=settings)
         checks = rows.create_valid(table[testing], params=settings)

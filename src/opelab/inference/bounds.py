@@ -36,7 +36,7 @@ class Bounds:
         duration: float,
         reward_range: Range | None = None,
         return_range: Range | None = None,
-    ) -> "Bounds":
+    ) -> Bounds:
         """`returns` are the episodes', and `duration` is the sum of gamma ** t."""
         returns = returns if data.censored.all() else returns[~data.censored]
         returns_vary = not data.censored.all() and np.ptp(returns) > 1e-9 * np.abs(returns).max()
@@ -78,7 +78,7 @@ class Bounds:
             float(squares.sum() ** 2 / (squares @ squares)) if returns_vary else 0.0,
         )
 
-    def of_a_difference(self) -> "Bounds":
+    def of_a_difference(self) -> Bounds:
         """Between two values."""
         ranges = self.possible, self.likely, self.limits
         possible, likely, limits = ((low - high, high - low) for low, high in ranges)

@@ -36,12 +36,12 @@ class Samples:
         self._step_offsets = frozen(offsets_of(np.repeat(reaching[firsts], stops - firsts)))
 
     @classmethod
-    def whole(cls, data: Trajectories) -> "Samples":
+    def whole(cls, data: Trajectories) -> Samples:
         """One sample: the data as logged."""
         return cls(data, np.zeros(data.n_episodes, dtype=np.int64), np.ones((1, 1)))
 
     @classmethod
-    def bootstrap(cls, data: Trajectories, n_samples: int, rng: np.random.Generator) -> "Samples":
+    def bootstrap(cls, data: Trajectories, n_samples: int, rng: np.random.Generator) -> Samples:
         n_groups = min(data.n_episodes, MAX_GROUPS)
         picks = rng.integers(n_groups, size=(n_groups, n_samples)) * n_samples
         draws = np.bincount((picks + np.arange(n_samples)).ravel(), minlength=picks.size)

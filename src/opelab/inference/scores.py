@@ -17,23 +17,23 @@ class Margins(NamedTuple):
     above: float = 0.0
 
     @staticmethod
-    def toward(gap: float) -> "Margins":
+    def toward(gap: float) -> Margins:
         return Margins(max(-gap, 0.0), max(gap, 0.0))
 
     @property
-    def mirrored(self) -> "Margins":
+    def mirrored(self) -> Margins:
         return Margins(self.above, self.below)
 
-    def times(self, factor: float) -> "Margins":
+    def times(self, factor: float) -> Margins:
         return Margins(factor * self.below, factor * self.above)
 
-    def plus(self, other: "Margins") -> "Margins":
+    def plus(self, other: Margins) -> Margins:
         return Margins(self.below + other.below, self.above + other.above)
 
-    def at_least(self, other: "Margins") -> "Margins":
+    def at_least(self, other: Margins) -> Margins:
         return Margins(max(self.below, other.below), max(self.above, other.above))
 
-    def at_most(self, other: "Margins") -> "Margins":
+    def at_most(self, other: Margins) -> Margins:
         return Margins(min(self.below, other.below), min(self.above, other.above))
 
 
@@ -61,13 +61,13 @@ class Scores:
     groups: Ints | None = None  # (episodes,) the unit of each
 
     @staticmethod
-    def of(terms: Floats, effective_size: float, extreme: Margins = NONE) -> "Scores":
+    def of(terms: Floats, effective_size: float, extreme: Margins = NONE) -> Scores:
         """Of the mean of `terms` (episodes,)."""
         value = float(terms.mean())
         return Scores(value, terms - value, effective_size, extreme)
 
     @staticmethod
-    def unknown(value: float, n_episodes: int) -> "Scores":
+    def unknown(value: float, n_episodes: int) -> Scores:
         """Of an estimate whose error cannot be measured."""
         return Scores(value, np.broadcast_to(np.nan, n_episodes), 1.0)
 
@@ -77,7 +77,7 @@ class Scores:
         error = norm(self.influence) / math.sqrt(n * (n - 1)) if n > 1 else math.inf
         return error if math.isfinite(error) else math.inf
 
-    def allowing_for(self, folds: Ints) -> "Scores":
+    def allowing_for(self, folds: Ints) -> Scores:
         """Episodes of one fold share a fit, whose error their scores should have cancelled. Where
         the folds' means differ far beyond chance it has not, and the spread is theirs."""
         n_folds, error = int(folds.max()) + 1, self.standard_error
@@ -86,7 +86,7 @@ class Scores:
         ratio = self.grouped(folds).standard_error / error
         return replace(self, influence=ratio * self.influence) if ratio > FOLDS_DIFFER else self
 
-    def checked_against(self, other: "Scores") -> "Scores":
+    def checked_against(self, other: Scores) -> Scores:
         """Allowing for the gap to an estimate that assumes less, and for that one's doubts."""
         gap = other.value - self.value
         bias = Margins(other.bias.below - gap, other.bias.above + gap)
@@ -97,11 +97,11 @@ class Scores:
             extreme=self.extreme.at_least(other.extreme.times(self._units_for_each_of(other))),
         )
 
-    def centred_on(self, value: float) -> "Scores":
+    def centred_on(self, value: float) -> Scores:
         """For an estimate that errs as this one does, but for the gap between them."""
         return replace(self, value=value, bias=NONE).checked_against(self)
 
-    def minus(self, other: "Scores") -> "Scores":
+    def minus(self, other: Scores) -> Scores:
         """Of the difference of two estimates from the same episodes."""
         groups = self.groups if other.groups is None else other.groups
         one, other = self.grouped(groups), other.grouped(groups)
@@ -119,7 +119,7 @@ class Scores:
             groups=groups,
         )
 
-    def grouped(self, groups: Ints | None) -> "Scores":
+    def grouped(self, groups: Ints | None) -> Scores:
         """With groups of episodes as the units."""
         if groups is None or self.groups is not None:
             return self
@@ -133,7 +133,7 @@ class Scores:
             groups=groups,
         )
 
-    def _units_for_each_of(self, other: "Scores") -> float:
+    def _units_for_each_of(self, other: Scores) -> float:
         return len(self.influence) / len(other.influence)
 
 

@@ -30,7 +30,7 @@ def sweep_page(cells: Sequence[Cell], gaps: Sequence[str] = ()) -> str:
     )
 
 
-def log_page(name: str, outcome: "Evaluation | Ranking") -> str:
+def log_page(name: str, outcome: Evaluation | Ranking) -> str:
     # Imported here, so that a sweep's page does not wait for the estimators to load.
     from opelab.evaluation.ranking import Ranking
     from opelab.report.findings import findings, ranking_rows

@@ -18,7 +18,7 @@ def is_hdf5(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator["Group"]:
+def opened(path: Path) -> Iterator[Group]:
     import h5py
 
     with h5py.File(path, "r") as file:
