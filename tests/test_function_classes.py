@@ -25,6 +25,7 @@ from opelab.function_classes import (
 )
 from opelab.function_classes.basis import Solver
 from opelab.function_classes.network import NUMPY, Backend, Layers, channels_last
+from opelab.function_classes.tanh import tanh_in_place
 from opelab.policies import EpsilonGreedy, LinearScores, QNetwork
 
 CLASSES = {
@@ -173,6 +174,12 @@ def test_the_networks_gradient_is_autograds(shape):
         layers.backward(backend.put(slope.copy()), gradients)
         for ours, theirs in zip(gradients, expected, strict=True):
             assert backend.fetch(ours) == pytest.approx(theirs.numpy())
+
+
+def test_the_quick_tanh():
+    x = np.append(np.linspace(-12, 12, 10_000), [1e30, -1e30]).astype(np.float32).reshape(-1, 2)
+    bias = np.float32([0, 0.5])
+    assert tanh_in_place(x.copy(), bias) == pytest.approx(np.tanh(x + bias), abs=3e-6)
 
 
 def test_training_on_torch_tensors_gives_numpys_fit(monkeypatch):

@@ -36,7 +36,8 @@ def _design(kind: str, stored: Mapping[str, Array], observations: Array) -> Desi
 
 
 class _SiLU(Layers):
-    def activation(self, mixed: Array) -> Array:
+    def activation(self, mixed: Array, bias: Array) -> Array:
+        mixed = mixed + bias
         return mixed * (1 + np.tanh(mixed / 2)) / 2
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from opelab.data.arrays import Array, Ints, chunks
 from opelab.function_classes.features import Design
+from opelab.function_classes.tanh import tanh_in_place
 
 type Tensor = Any  # a numpy array, or a torch tensor
 N_CONVOLUTIONS = 2  # each 3 x 3, with stride 2 and padding 1
@@ -85,6 +86,7 @@ class Layers:
             height, width = (height + 1) // 2, (width + 1) // 2
         self._n_pixels = image.size
         self._kept: list[tuple[Tensor, Tensor]] = []
+        self._ones: dict[int, Tensor] = {}
 
     def forward(self, inputs: Tensor) -> Tensor:
         self._kept, n = [], len(inputs)
@@ -122,18 +124,20 @@ class Layers:
     def fill(self, gradient: Tensor, inputs: Tensor, slope: Tensor) -> None:
         """That of a matrix, from its inputs and the slope in its outputs."""
         self._xp.matmul(inputs.T, slope, out=gradient[:-1])
-        self._xp.matmul(self._xp.ones_like(slope[None, :, 0]), slope, out=gradient[-1:])
+        if len(slope) not in self._ones:
+            self._ones[len(slope)] = self._xp.ones_like(slope[None, :, 0])
+        self._xp.matmul(self._ones[len(slope)], slope, out=gradient[-1:])  # faster than a sum
 
     def _layer(self, inputs: Tensor, matrix: Tensor) -> Tensor:
-        outputs = inputs @ matrix[:-1]
-        outputs += matrix[-1]
-        outputs = self.activation(outputs)
+        outputs = self.activation(inputs @ matrix[:-1], matrix[-1])
         self._kept.append((inputs, outputs))
         return outputs
 
-    def activation(self, mixed: Tensor) -> Tensor:
+    def activation(self, mixed: Tensor, bias: Tensor) -> Tensor:
         """Bounded, so that a fit cannot grow without limit where there are no rows."""
-        return self._xp.tanh(mixed, out=mixed)
+        if mixed.dtype == np.float32:
+            return tanh_in_place(mixed, bias)
+        return self._xp.tanh(mixed + bias)
 
     def _padded(self, values: Tensor) -> Tensor:
         return self._xp.concatenate([values, 0 * values[:, :1]], 1)
