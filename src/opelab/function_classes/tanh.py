@@ -14,7 +14,7 @@ def _lambert() -> tuple[tuple[np.float32, ...], ...]:
     above, below = np.zeros(1), np.ones(1)
     for odd in range(2 * N_TERMS - 1, 0, -2):
         above, below = below, np.polyadd(odd * below, np.append(above, 0))
-    return tuple(tuple(np.float32(np.trim_zeros(x, "f") / below[-1])) for x in (above, below))
+    return tuple(tuple(map(np.float32, np.trim_zeros(x, "f") / below[-1])) for x in (above, below))
 
 
 ABOVE, BELOW = _lambert()
