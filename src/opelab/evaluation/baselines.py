@@ -15,6 +15,8 @@ from opelab.inference import Scores
 
 SAMPLERS = [ImportanceSampling(step, norm) for step in (False, True) for norm in (False, True)]
 WDR = DoublyRobust(normalise=True)
+# Of each member's variance. Two may agree to first order, and their gap then get any weight.
+UNSHARED = 0.01
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def _opera_blend(problem: Problem) -> tuple[Floats, Floats, Floats]:
     sizes = np.array([norm(one) for one in influences])
     sizes += 1e-12 * (sizes.max() or 1)
     scaled = influences / sizes[:, None]
-    weights = np.linalg.solve(scaled @ scaled.T + 1e-6 * np.eye(len(sizes)), sizes.min() / sizes)
+    correlations = scaled @ scaled.T + UNSHARED * np.eye(len(sizes))
+    weights = np.linalg.solve(correlations, sizes.min() / sizes)
     weights *= sizes.min() / sizes
     return values, influences, weights / weights.sum()
 
