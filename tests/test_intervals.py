@@ -14,6 +14,7 @@ from opelab.estimators import FQE, DoublyRobust, Estimate, Estimator, Problem
 from opelab.estimators.multistep import multistep_scores
 from opelab.estimators.status import Kind
 from opelab.evaluation.given_q import GivenQ
+from opelab.function_classes import Linear
 from opelab.inference import Margins, Scores
 from opelab.inference.ladder import Rung, climb, mixture, what_corrections_leave
 from opelab.inference.likelihood import mean_range
@@ -291,6 +292,51 @@ def test_heavy_rows_that_miss_every_rare_reward_do_not_look_steady():
     errors = {k: x.standard_error for k, x in multistep_scores(Problem(data))}
     # The variance goes as the mean squared weight: 10 at every step, against 10, 100 and 100.
     assert errors[2] / errors[1] == pytest.approx(7**0.5, rel=0.15)
+
+
+def thin_table(n_states, n_rows, target):
+    """The log favours the actions that pay. Also the target's value."""
+    rng = np.random.default_rng(0)
+    behavior = 0.025 + 0.9 * rng.dirichlet([0.5] * 4, n_states)
+    means, states = (
+        rng.normal(size=behavior.shape) + 3 * behavior,
+        rng.integers(n_states, size=n_rows),
+    )
+    actions = (rng.random((n_rows, 1)) > behavior[states].cumsum(axis=1)[:, :3]).sum(axis=1)
+    data = Trajectories.from_arrays(
+        states=states[:, None],
+        actions=actions[:, None],
+        rewards=means[states, actions][:, None] + rng.normal(size=(n_rows, 1)),
+        target_probs=target(behavior)[states, None],
+    )
+    return data, (target(behavior) * means).sum(axis=1).mean()
+
+
+def test_counts_cannot_correct_a_thin_tables_guess_at_unseen_actions():
+    data, truth = thin_table(1000, 5000, lambda behavior: np.full_like(behavior, 0.25))
+    for estimate in evaluate(data, estimators=["auto", "fqe"]).values():
+        assert estimate.lower < truth < estimate.value - 0.2 < estimate.upper < truth + 0.7
+
+
+def test_a_target_like_the_behaviour_policy_informs_its_estimate():
+    data, truth = thin_table(1000, 5000, lambda behavior: 0.9 * behavior + 0.025)
+    result = evaluate(data, estimators=["is"])
+    assert result.diagnostics["mean_weight"] == pytest.approx(1, abs=0.03)
+    assert result["is"].value == pytest.approx(truth, abs=0.1)
+
+
+def test_opera_does_not_magnify_the_gap_between_members_that_vary_alike():
+    rng = np.random.default_rng(0)
+    x, actions = rng.normal(size=(3000, 1, 3)), rng.integers(2, size=(3000, 1))
+    data = Trajectories.from_arrays(
+        states=x,
+        actions=actions,
+        rewards=np.sin(3 * x[..., 0]) * actions + rng.normal(size=actions.shape),
+        behavior_probs=np.full(actions.shape, 0.5),
+        target_probs=np.eye(2)[1 * (np.sin(3 * x[..., 0]) > 0)],
+    )
+    result = evaluate(data, estimators=["opera"], function_class=Linear("raw"))
+    assert result["opera"].value == pytest.approx(1 / np.pi, abs=1 / np.pi)
 
 
 def test_a_policy_does_not_differ_from_itself():

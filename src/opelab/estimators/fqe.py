@@ -7,9 +7,10 @@ import numpy as np
 from opelab.estimators.base import DirectMethod
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.fits import whole_fit
-from opelab.estimators.model_scores import checked_model_scores, unseen_in_table
+from opelab.estimators.model_scores import checked_model_scores
 from opelab.estimators.problem import Problem
 from opelab.estimators.results import QFunction, RowValues
+from opelab.estimators.unseen import unseen_in_table
 from opelab.function_classes.fitted import as_arrays
 from opelab.function_classes.tabular import Table
 from opelab.inference import Scores

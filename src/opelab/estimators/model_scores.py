@@ -13,6 +13,7 @@ from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import MAX_EXAMPLES, representation
 from opelab.estimators.support import unsupported
 from opelab.estimators.transitions import transitions
+from opelab.estimators.unseen import bias_of_guesses
 from opelab.function_classes.dense import DenseBasis
 from opelab.inference import Scores
 from opelab.inference.ladder import suggested_bias, what_corrections_leave
@@ -24,6 +25,8 @@ def model_scores(problem: Problem) -> Scores:
     data, found = problem.data, nuisances(problem)
     scores = found.debiased
     if problem.function_class.is_table_for(data):
+        if data.behavior_is_estimated:
+            scores = replace(scores, bias=bias_of_guesses(problem))
         return with_structural_doubt(problem, replace(scores, value=whole_fit(problem).value))
     # Only one step with its true propensities has a ratio that is known, and so no bias.
     if problem.is_sequential or data.behavior_probs is None or data.behavior_is_estimated:
@@ -61,18 +64,9 @@ def checked_model_scores(problem: Problem) -> Scores:
     if not is_table or data.behavior_probs is None or not unseen_steps(whole_occupancy(problem)):
         return scores
     weighted = nuisances(problem).debiased_by_state or next(multistep_scores(problem))[1]
-    return replace(scores, bias=suggested_bias(scores, weighted))
+    return replace(scores, bias=scores.bias.at_least(suggested_bias(scores, weighted)))
 
 
 def with_structural_doubt(problem: Problem, scores: Scores) -> Scores:
     margins = unsupported(problem).margins(problem, scores.value)
     return replace(scores, structural=scores.structural.at_least(margins))
-
-
-def unseen_in_table(problem: Problem) -> dict[str, float]:
-    """The share of the target's steps that take an unseen pair, and their number an episode."""
-    if not problem.function_class.is_table_for(problem.data):
-        return {}
-    occupancy = whole_occupancy(problem)
-    steps = unseen_steps(occupancy)
-    return {"unseen_mass": steps / occupancy.n_steps, "unseen_steps": steps}

@@ -7,12 +7,12 @@ import numpy as np
 
 from opelab.data.arrays import Bools, Floats, Ints, compiled, divide, sum_by
 from opelab.estimators.base import DirectMethod
-from opelab.estimators.model_scores import unseen_in_table
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import representation
 from opelab.estimators.results import QFunction
 from opelab.estimators.status import OK, Kind, NoEstimate
 from opelab.estimators.step_blocks import Block, Correction, corrected, step_blocks, timeless
+from opelab.estimators.unseen import unseen_in_table
 from opelab.function_classes.basis import RATIO_RIDGE, Regression
 
 

@@ -8,10 +8,11 @@ from opelab.data.arrays import Floats, divide
 from opelab.estimators.base import Estimator
 from opelab.estimators.cross_fitting import cross_fitted
 from opelab.estimators.fits import whole_occupancy
-from opelab.estimators.model_scores import checked_model_scores, unseen_in_table
+from opelab.estimators.model_scores import checked_model_scores
 from opelab.estimators.problem import Problem
 from opelab.estimators.representation import representation
 from opelab.estimators.results import Estimate
+from opelab.estimators.unseen import unseen_in_table
 from opelab.function_classes.inputs import N_FOLDS
 from opelab.function_classes.tabular import Table
 from opelab.inference import Scores

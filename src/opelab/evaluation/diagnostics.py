@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from opelab.estimators import Estimate, NoEstimate, Problem
-from opelab.estimators.model_scores import unseen_in_table
 from opelab.estimators.representation import modelled, representation
 from opelab.estimators.status import Kind
 from opelab.estimators.support import unsupported, unsupported_share
+from opelab.estimators.unseen import unseen_in_table
 from opelab.evaluation.guarantee import guaranteed_lower_bound
 from opelab.evaluation.markov import target_knows_more
 from opelab.evaluation.rungs import has_model

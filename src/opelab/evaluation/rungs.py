@@ -44,7 +44,15 @@ def rungs(problem: Problem, given: DirectMethod | None) -> list[Rung]:
     ]:
         if problem.evaluate(estimator).status == OK:
             found.append(_weighted(problem, name, problem.scores(estimator)))
+    if problem.data.behavior_is_estimated and found and found[0].is_model:
+        # Then the weights are fitted too, and may miss what the model does.
+        return [_with_bias_of(found[0], rung) for rung in found]
     return found
+
+
+def _with_bias_of(model: Rung, rung: Rung) -> Rung:
+    bias = rung.scores.bias.at_least(model.scores.bias)
+    return rung._replace(scores=replace(rung.scores, bias=bias))
 
 
 @shared
@@ -71,10 +79,7 @@ def _on_a_model(problem: Problem) -> Iterator[Rung]:
     elif problem.data.longest > 1:
         yield from _multistep(problem, models)
     if hybrid_status(problem) == OK:
-        wdr = cross_fitted_wdr(problem)
-        if problem.data.behavior_is_estimated:  # then its ratio is a fitted one too
-            wdr = replace(wdr, bias=models[0].scores.bias)
-        yield _weighted(problem, "WDR", wdr)
+        yield _weighted(problem, "WDR", cross_fitted_wdr(problem))
 
 
 def _multistep(problem: Problem, models: list[Rung]) -> Iterator[Rung]:

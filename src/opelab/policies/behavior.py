@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,8 @@ from opelab.policies.classifiers import classifier
 MAX_ROWS, MAX_PROBABILITIES = 100_000, 10**7  # that a model learns from
 MAX_KEPT_PROBABILITIES = 3 * 10**7  # past this only the logged action's is kept
 DETERMINISTIC = 0.97  # the mean probability of the logged actions; a rule's edges are blurred
+STRENGTHS = 2.0 ** np.arange(-6, 13)  # of a prior on counts, in rows
+LIKENESSES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)  # the target's share in it
 
 Model = Callable[[Ints], Array]  # from rows to probabilities (rows, actions)
 
@@ -74,7 +77,9 @@ def _inputs(data: Trajectories, folds: Ints, sample: Ints) -> Inputs:
 
 
 def _counts(data: Trajectories, folds: Ints, sample: Ints) -> Model:
-    """A state's counts in the other folds, plus some actions spread as they are overall."""
+    """A state's counts in the other folds, plus some actions spread as they are overall and as the
+    target spreads them. A target is often a variant of the behaviour policy, and if that went
+    unnoticed, an action that both favour would weigh far too much wherever it is unseen."""
     states = np.zeros(data.n_rows, dtype=np.int64) if data.states is None else data.states
     own = sparse.csr_array(
         (np.ones(data.n_rows), (states * N_FOLDS + folds, data.actions)),
@@ -87,15 +92,21 @@ def _counts(data: Trajectories, folds: Ints, sample: Ints) -> Model:
     def counts_at(rows: Ints) -> Floats:
         return (totals[states[rows]] - own[states[rows] * N_FOLDS + folds[rows]]).toarray()
 
-    sampled, actions = counts_at(sample), data.actions[sample]
-    taken, sizes = sampled[np.arange(len(sample)), actions], sampled.sum(axis=1)
+    def prior_at(rows: Ints, likeness: float) -> Floats:
+        return (1 - likeness) * overall + likeness * data.target_probs[rows]
 
-    def likelihood(strength: float) -> float:
-        return float(np.log((taken + strength * overall[actions]) / (sizes + strength)).sum())
+    sampled, logged = counts_at(sample), (np.arange(len(sample)), data.actions[sample])
+    taken, sizes = sampled[logged], sampled.sum(axis=1)
+    likenesses = (0.0,) if data.states is None else LIKENESSES
+    priors = {likeness: prior_at(sample, likeness)[logged] for likeness in likenesses}
+
+    def likelihood(setting: tuple[float, float]) -> float:
+        strength, likeness = setting
+        return float(np.log((taken + strength * priors[likeness]) / (sizes + strength)).sum())
 
     def model(rows: Ints) -> Floats:
-        counts = counts_at(rows) + best * overall
+        counts = counts_at(rows) + strength * prior_at(rows, likeness)
         return counts / counts.sum(axis=1, keepdims=True)
 
-    best = max(4.0 ** np.arange(-3, 7), key=likelihood)
+    strength, likeness = max(product(STRENGTHS, likenesses), key=likelihood)
     return model

@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /env: sepsis
+  - override /env: gridworld
 
-n_episodes: 3000
+n_episodes: 150
 propensities: estimated

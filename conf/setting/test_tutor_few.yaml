@@ -2,7 +2,6 @@
 defaults:
   - override /env: tutor
 
-env: {horizon: 6}
-n_episodes: 5000
+n_episodes: 600
 gamma: 0.9
 n_seeds: 20
