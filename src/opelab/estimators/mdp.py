@@ -97,8 +97,12 @@ def _chances_of_going_on(
     """A regression's noise, clipped at 1, would end episodes where none ever ends. So it is only
     one of a classifier's predictors."""
     going_on = transitions(problem).following[examples.points] != UNKNOWN
-    is_kept = problem.rng("endings").random(len(going_on)) < examples.weights
-    known, goes_on = examples.where(is_kept), going_on[is_kept]
+    # Rows repeat where the target goes, since there a small false chance adds up over the steps.
+    emphasis = representation(problem).weights(examples.points, of_states=True)
+    wanted = examples.weights * emphasis / max(emphasis.min(), 1 - TARGET_SHARE)
+    copies = np.ceil(wanted - problem.rng("endings").random(len(wanted))).clip(0)
+    kept = np.arange(len(copies)).repeat(copies.astype(np.int64))
+    known, goes_on = examples.where(kept), going_on[kept]
     if goes_on.all() or not goes_on.any():
         return np.full(len(points), goes_on.all(), dtype=np.float64)
     points, actions = np.append(known.points, points), np.append(known.actions, actions)
