@@ -15,9 +15,23 @@ PAGE = "which-estimator.md"
 SHOWN = ["auto", "fqe", "ih", "wdr_fqe", "step_wis", "opera", "slope"]
 
 
+def median_width(cell: Cell) -> float:
+    return statistics.median(trial.upper - trial.lower for trial in cell.trials)
+
+
+def excess_width(cell: Cell) -> float:
+    """Over that of a calibrated interval."""
+    return median_width(cell) / (3.92 * math.sqrt(cell.metrics["mse"]) or math.ulp(0))
+
+
+def calibration_row(cells: list[Cell], prefix: str) -> list[str]:
+    own = [x for x in cells if x.name == "auto" and x.settings["setting"].startswith(prefix)]
+    coverage = statistics.mean(cell.metrics["coverage"] for cell in own)
+    return [f"`{prefix}`", f"{coverage:.1%}", f"{statistics.median(map(excess_width, own)):.2f}"]
+
+
 def setting_row(cells: list[Cell]) -> list[str]:
     ratios, auto = league.ratios_to_best(cells), next(c for c in cells if c.name == "auto")
-    width = statistics.median(trial.upper - trial.lower for trial in auto.trials)
     gap = abs(next(cell for cell in cells if cell.name == "naive").metrics["bias"])
     error = math.sqrt(auto.metrics["mse"])
     return [
@@ -25,9 +39,9 @@ def setting_row(cells: list[Cell]) -> list[str]:
         f"`{min(ratios, key=ratios.get)}`",
         *(f"{ratios[name]:.2g}" if name in ratios else "none" for name in SHOWN),
         f"{auto.metrics['coverage']:.0%}",
-        f"{width:.2g}",
+        f"{median_width(auto):.2g}",
         f"{error:.2g}",
-        f"{width / (3.92 * error):.2g}" if error > 1e-3 * gap else "",
+        f"{excess_width(auto):.2g}" if error > 1e-3 * gap else "",
         f"{gap:.2g}",
     ]
 
@@ -35,6 +49,8 @@ def setting_row(cells: list[Cell]) -> list[str]:
 def publish(cells: list[Cell]) -> None:
     held_out = [cell for cell in cells if cell.settings["setting"].startswith("test_")]
     publish_table(PAGE, "league", *league.table(held_out))
+    calibration = (calibration_row(cells, prefix) for prefix in ("dev_", "test_"))
+    publish_table(PAGE, "calibration", ["Settings", "Coverage", "Width / calibrated"], calibration)
     header = [
         "Setting",
         "Best",
