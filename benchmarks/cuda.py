@@ -8,12 +8,12 @@ from dataclasses import replace
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import publish_table
 from opelab import Trajectories
 from opelab.envs import GridWorld, MountainCar, Simulator
 from opelab.estimators import FQE, Problem
 from opelab.function_classes import Convolutional, Neural
 from opelab.policies import EpsilonGreedy, Fixed, QNetwork
+from opelab.report import markdown
 
 SIZES = [
     (Neural, {}),
@@ -53,7 +53,7 @@ def main() -> None:
     if not torch.cuda.is_available():
         sys.exit("this benchmark needs a CUDA device")
     gpu = f"`cuda` ({torch.cuda.get_device_name()})"
-    publish_table("speed.md", "cuda", ["Network", "`cpu`", gpu, "`auto`"], rows())
+    print(markdown.table(["Network", "`cpu`", gpu, "`auto`"], rows()))
 
 
 if __name__ == "__main__":
