@@ -4,24 +4,27 @@ BIN := .venv/bin
 
 .PHONY: install demo lint test
 
-install: .venv/.installed
+install: .venv/.warm
 
 .venv/.installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
 	@# Faster than pip's one core. A few files of the libraries are for other Pythons, and fail.
 	$(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib src || true
+	touch $@
+
+.venv/.warm: .venv/.installed
 	$(BIN)/python -m opelab.experiments.warm_up
 	touch $@
 
 demo: install
 	$(BIN)/python -m src.main -m env=toymc 'estimator=glob(*)'
 
-lint: install
+lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: install lint
 	$(BIN)/pytest -q -n auto --dist worksteal
