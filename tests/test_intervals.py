@@ -318,6 +318,13 @@ def test_counts_cannot_correct_a_thin_tables_guess_at_unseen_actions():
         assert estimate.lower < truth < estimate.value - 0.2 < estimate.upper < truth + 0.7
 
 
+@pytest.mark.parametrize("q", [None, np.zeros((3000, 4))], ids=["fitted Q", "given Q"])
+def test_fitted_weights_share_a_thin_tables_bias(q):
+    data, truth = thin_table(1000, 3000, lambda behavior: np.full_like(behavior, 0.25))
+    for name, x in evaluate(data, q=q, estimators=["is", "step_wis", "wdr", "magic"]).items():
+        assert x.lower < truth < x.upper < x.lower + 3.92 * (x.value - truth), name
+
+
 def test_a_target_like_the_behaviour_policy_informs_its_estimate():
     data, truth = thin_table(1000, 5000, lambda behavior: 0.9 * behavior + 0.025)
     result = evaluate(data, estimators=["is"])

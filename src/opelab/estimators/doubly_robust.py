@@ -8,7 +8,7 @@ from opelab.data.arrays import Floats
 from opelab.estimators.base import DirectMethod, Estimator
 from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.fqe import FQE
-from opelab.estimators.model_scores import with_structural_doubt
+from opelab.estimators.model_scores import with_doubts_of_model
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.results import Estimate, QFunction, RowValues
 from opelab.estimators.status import OK, Kind, Status
@@ -86,7 +86,8 @@ class DoublyRobust(Estimator):
         if not self.normalise:
             return problem.scores(DoublyRobust(self.q, normalise=True)).centred_on(value)
         own = Residuals.of(problem, self.q).wdr_scores(problem)
-        if not self.q.is_fitted_to_log or problem.data.space is None:
+        has_fit = self.q.is_fitted_to_log or problem.data.behavior_is_estimated
+        if not has_fit or problem.data.space is None:
             return own
         # A fit's errors on its own rows are too small, and to first order any consistent Q's serve.
         held_out = cross_fitted_wdr(problem)
@@ -98,4 +99,4 @@ class DoublyRobust(Estimator):
 @shared
 def cross_fitted_wdr(problem: Problem) -> Scores:
     scores = Residuals(problem, nuisances(problem).values).wdr_scores(problem)
-    return with_structural_doubt(problem, scores)
+    return with_doubts_of_model(problem, scores)

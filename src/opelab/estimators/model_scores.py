@@ -27,7 +27,7 @@ def model_scores(problem: Problem) -> Scores:
     if problem.function_class.is_table_for(data):
         if data.behavior_is_estimated:
             scores = replace(scores, bias=bias_of_guesses(problem))
-        return with_structural_doubt(problem, replace(scores, value=whole_fit(problem).value))
+        return _with_structural_doubt(problem, replace(scores, value=whole_fit(problem).value))
     # Only one step with its true propensities has a ratio that is known, and so no bias.
     if problem.is_sequential or data.behavior_probs is None or data.behavior_is_estimated:
         plug_in = Scores.of(found.values.expected[data.first_rows], data.n_episodes)
@@ -35,7 +35,7 @@ def model_scores(problem: Problem) -> Scores:
         scores = replace(scores, bias=what_corrections_leave(*gains, data.n_rows / MAX_EXAMPLES))
     if representation(problem).state_emphasis is not None:
         scores = _toward_in_sample(scores, in_sample(problem).debiased)
-    return with_structural_doubt(problem, scores)
+    return _with_structural_doubt(problem, scores)
 
 
 def _gain_over_a_line(problem: Problem) -> float:
@@ -67,6 +67,13 @@ def checked_model_scores(problem: Problem) -> Scores:
     return replace(scores, bias=scores.bias.at_least(suggested_bias(scores, weighted)))
 
 
-def with_structural_doubt(problem: Problem, scores: Scores) -> Scores:
+def with_doubts_of_model(problem: Problem, scores: Scores) -> Scores:
+    """For the model corrected by weights. Weights that are fitted too may miss what it does."""
+    if problem.data.behavior_is_estimated:
+        scores = replace(scores, bias=scores.bias.at_least(model_scores(problem).bias))
+    return _with_structural_doubt(problem, scores)
+
+
+def _with_structural_doubt(problem: Problem, scores: Scores) -> Scores:
     margins = unsupported(problem).margins(problem, scores.value)
     return replace(scores, structural=scores.structural.at_least(margins))

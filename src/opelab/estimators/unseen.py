@@ -22,6 +22,8 @@ def bias_of_guesses(problem: Problem) -> Margins:
     """If the behaviour policy favours good actions, the unseen ones are worse than the mean. Only
     true propensities could correct that, but the seen pairs show it: within states, Q is regressed
     on the actions' frequencies, and the line is followed down to a frequency of 0."""
+    if not unseen_steps(whole_occupancy(problem)):
+        return Margins()
     fit, shape = whole_fit(problem), (-1, problem.data.n_actions)
     counts = fit.sums.rewards[0].gram.reshape(shape)
     sizes = counts.sum(axis=1, keepdims=True)

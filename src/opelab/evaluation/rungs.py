@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from opelab.data.history import with_history
 from opelab.estimators import FQE, DirectMethod, DoublyRobust, ImportanceSampling, NoEstimate
 from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.doubly_robust import cross_fitted_wdr, hybrid_status
-from opelab.estimators.model_scores import model_scores, with_structural_doubt
+from opelab.estimators.model_scores import model_scores, with_doubts_of_model
 from opelab.estimators.multistep import FEWEST_EFFECTIVE, multistep_scores
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import modelled, representation
@@ -44,15 +43,7 @@ def rungs(problem: Problem, given: DirectMethod | None) -> list[Rung]:
     ]:
         if problem.evaluate(estimator).status == OK:
             found.append(_weighted(problem, name, problem.scores(estimator)))
-    if problem.data.behavior_is_estimated and found and found[0].is_model:
-        # Then the weights are fitted too, and may miss what the model does.
-        return [_with_bias_of(found[0], rung) for rung in found]
     return found
-
-
-def _with_bias_of(model: Rung, rung: Rung) -> Rung:
-    bias = rung.scores.bias.at_least(model.scores.bias)
-    return rung._replace(scores=replace(rung.scores, bias=bias))
 
 
 @shared
@@ -75,7 +66,7 @@ def _on_a_model(problem: Problem) -> Iterator[Rung]:
         return
     if (by_state := nuisances(problem).debiased_by_state) and not models[0].is_rejected:
         # A thin table's steps have too few rows each to check it. Pooled, they have enough.
-        yield Rung("the debiased model", with_structural_doubt(problem, by_state))
+        yield Rung("the debiased model", with_doubts_of_model(problem, by_state))
     elif problem.data.longest > 1:
         yield from _multistep(problem, models)
     if hybrid_status(problem) == OK:
@@ -90,7 +81,7 @@ def _multistep(problem: Problem, models: list[Rung]) -> Iterator[Rung]:
             continue
         yield Rung(
             f"the model with {k} step{'s' * (k > 1)} of weights",
-            with_structural_doubt(problem, scores),
+            with_doubts_of_model(problem, scores),
             depth=k,
             has_given_out=_has_given_out(scores, models[0].scores),
         )
