@@ -14,6 +14,7 @@ from opelab.data import StateSpace
 from opelab.envs import MountainCar, Simulator, make
 from opelab.estimators import FQE, IH, MDP, Problem
 from opelab.estimators.status import Kind
+from opelab.estimators.traces import _fixed_point
 from opelab.function_classes import (
     Convolutional,
     Linear,
@@ -135,6 +136,13 @@ def test_a_fit_that_diverges_says_so(monkeypatch):
     estimate = Problem(world("pole", 96)[0], 0.99, Linear("raw")).evaluate(FQE())
     assert estimate.value is None
     assert estimate.status.kind is Kind.DIVERGED
+
+
+@pytest.mark.parametrize(("gain", "pull"), [(0.9, 0.5), (1.2, 2), (1.7, 8)])
+def test_trace_equations_take_the_least_pull_that_makes_them_well_posed(gain, pull):
+    first = np.array([1.0, -2.0])
+    solution, _ = _fixed_point(lambda x: first + gain * x, first, np.linalg.norm)
+    assert solution == pytest.approx(first / (1 + pull - gain))
 
 
 @pytest.mark.parametrize("name", ["raw", "fourier", "local", "nn", "nn_labels", "cnn"])

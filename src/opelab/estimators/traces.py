@@ -147,7 +147,8 @@ def _fixed_point(
             callback=residuals.append,
             callback_type="pr_norm",
         )
-        # A contraction would enlarge the first pass's change by 1 / pull at most.
-        if residuals[-1] <= 0.1 and size_of(unit * solution) <= size_of(first) / pull:
+        # A loop of gain g divides the first pass's change by 1 + pull - g, which must not be small.
+        most = size_of(first) / (1 + pull - max(1, (1 + pull) / 2))
+        if residuals[-1] <= 0.1 and size_of(unit * solution) <= most:
             return unit * solution, residuals
     raise NoEstimate(Kind.DIVERGED.because("the trace equations have no stable solution"))
