@@ -6,8 +6,10 @@ BIN := .venv/bin
 
 install: .venv/.warm
 
-.venv/.installed: pyproject.toml constraints.txt .python-version
+.venv/pyvenv.cfg: .python-version
 	$(PYTHON) -m venv --clear .venv
+
+.venv/.installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
 	@# Faster than pip's one core. A few files of the libraries are for other Pythons, and fail.
 	$(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib src || true

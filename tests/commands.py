@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 OPELAB = str(Path(sys.executable).with_name("opelab"))
+TWO_WORKERS = "hydra.launcher.n_jobs=2"
 
 
 def opelab(folder, *arguments, **options):

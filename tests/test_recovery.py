@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 import psutil
 import pytest
-from commands import OPELAB, numbers, opelab, runs
+from commands import OPELAB, TWO_WORKERS, numbers, opelab, runs
 
 ESTIMATORS = "estimator=fqe,wis,gate,wdr,ih"
 SWEEP = (
@@ -24,7 +24,6 @@ SWEEP = (
     "hydra.sweep.dir=out",
 )
 CELLS = ["fqe", "gate", "ih", "wdr_fqe", "wdr_reg", "wis"]
-TWO_WORKERS = "hydra.launcher.n_jobs=2"
 
 GATE = """
 import os, pathlib, time
@@ -146,7 +145,7 @@ def test_a_disk_that_takes_only_small_files(folder, unbroken):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5_500, 5_500))
 
-    done = opelab(folder, *SWEEP, preexec_fn=limit)
+    done = opelab(folder, *SWEEP, TWO_WORKERS, preexec_fn=limit)
     assert done.returncode == 1
     assert "opelab resume" in done.stderr
     assert "Traceback" not in done.stderr

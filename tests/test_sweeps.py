@@ -8,7 +8,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from commands import ROOT, numbers, opelab, results, runs
+from commands import ROOT, TWO_WORKERS, numbers, opelab, results, runs
 
 from opelab.report import paper
 
@@ -47,7 +47,8 @@ def write(folder, files):
 
 
 def test_a_table_of_the_paper(tmp_path):
-    done = opelab(tmp_path, "run", "experiment=table7", "n_seeds=3", "hydra.sweep.dir=a")
+    table = ("experiment=table7", "n_seeds=3", TWO_WORKERS)
+    done = opelab(tmp_path, "run", *table, "hydra.sweep.dir=a")
     assert done.returncode == 0, done.stderr
     for expected in ("True value 1.164478", "M 256", "Table 7", "(5e0)", "MAGIC", "Step-wise"):
         assert expected in done.stdout
@@ -96,7 +97,7 @@ def test_own_classes_shared_fits_and_a_failure(tmp_path):
     }
     write(tmp_path, files)
     sweep = ("env=corridor", "estimator=fqe,broken,dr,wdr", "hydra.sweep.dir=out")
-    done = opelab(tmp_path, "run", "-m", *sweep, *SMALL)
+    done = opelab(tmp_path, "run", "-m", *sweep, *SMALL, TWO_WORKERS)
     assert done.returncode == 1
     assert "broken failed: RuntimeError: out of luck" in done.stderr
     assert sorted((tmp_path / "fits.log").read_text().split()) == ["0", "1", "2"]
