@@ -117,6 +117,22 @@ def test_a_model_learns_the_target_where_only_its_columns_are_known():
     assert problem.evaluate(MDP()).value == pytest.approx(truth, abs=3)
 
 
+def test_a_models_noise_follows_the_state():
+    """Action 1 makes the step after next noisy, and the reward is that noise squared."""
+    rng, shape = np.random.default_rng(0), (1500, 5)
+    actions = rng.integers(2, size=shape)
+    rough = np.pad(actions, [(0, 0), (1, 0)])[:, :-1]
+    noise = np.pad(rough, [(0, 0), (1, 0)])[:, :-1] * rng.uniform(-3, 3, shape)
+    data = Trajectories.from_arrays(
+        states=np.dstack([rough, noise]),
+        actions=actions,
+        rewards=noise**2,
+        target_probs=np.broadcast_to([0.8, 0.2], (*shape, 2)),
+    )
+    value = Problem(data, 1, Linear()).evaluate(MDP()).value
+    assert value == pytest.approx(3 * 0.2 * 3, rel=0.1)
+
+
 def test_a_model_does_not_end_episodes_where_none_ends():
     data, truth = world("pole", 96)
     assert Problem(data, 0.99, Linear()).evaluate(MDP()).value == pytest.approx(truth, abs=3)

@@ -30,7 +30,9 @@ MAX_LEARNED_MOVES = 12  # features whose moves the function class learns its own
 class MDP(DirectMethod):
     """Few states: the counts of moves are the model, and dynamic programming on it is FQE.
 
-    Otherwise: a regression of the move, and Q fitted to transitions drawn from it.
+    Otherwise: a regression of the move, and Q fitted to the transitions that it imagines. Each
+    keeps the noise of the row that it starts from (Buesing et al., 2019), so neither that noise's
+    shape nor what the regression missed there is lost.
     """
 
     def fit(self, problem: Problem) -> QFunction:
@@ -57,14 +59,14 @@ class MDP(DirectMethod):
 
 
 def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
-    """One step from each logged row, for each action that either policy takes there. The states
-    that these reach take the place of the points after the log's rows."""
+    """One step from each logged transition, for each action that either policy takes there. The
+    states that these reach take the place of the points after the log's rows."""
     data, log, space = problem.data, transitions(problem), inputs.space
     assert space.features is not None
     examples = reward_examples(problem)
     compounds = representation(problem).state_emphasis is not None
     examples = replace(examples, weights=log.weights[examples.points], errors_compound=compounds)
-    points, actions = _pairs_to_try(problem, examples.points)
+    points, actions = _pairs_to_try(problem, examples.points[examples.weights > 0])
 
     reached = _next_features(problem, inputs, examples, points, actions)
     reached = reached.reshape(-1, *space.shape).astype(np.result_type(space.features, np.float32))
@@ -84,8 +86,11 @@ def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
         logged = replace(logged, actions=0 * logged.actions, weights=np.ones(len(logged.points)))
         probs = _predict(problem, wider, logged, following, 0 * actions).clip(0)
     probs = divide(probs, probs.sum(axis=1, keepdims=True), 1 / data.n_actions)
-    weights = 1 - TARGET_SHARE + TARGET_SHARE * data.target_probs[points, actions]
-    chances = _chances_of_going_on(problem, inputs, examples, points, actions)
+    emphasis = 1 - TARGET_SHARE + TARGET_SHARE * data.target_probs[points, actions]
+    weights = emphasis * log.weights[points]
+    both = np.tile(points, 2), np.append(actions, data.actions[points])
+    chances, as_logged = np.split(_chances_of_going_on(problem, inputs, examples, *both), 2)
+    chances += (log.following[points] != UNKNOWN) - as_logged
     return Transitions(
         points, actions, following, weights, chances, data.target_probs, probs
     ), wider
@@ -128,7 +133,8 @@ def _pairs_to_try(problem: Problem, rows: Ints) -> tuple[Ints, Ints]:
 def _next_features(
     problem: Problem, inputs: Inputs, examples: Examples, points: Ints, actions: Ints
 ) -> Floats:
-    """The state, plus the predicted move, plus the error of a logged move."""
+    """The state, plus the predicted move, plus the error of the row's logged move. A row that ended
+    its episode takes a random one's."""
     space, log = inputs.space, transitions(problem)
     emphasis = representation(problem).weights(examples.points)
     weighed = replace(examples, weights=examples.weights * emphasis)
@@ -148,7 +154,9 @@ def _next_features(
     for kind in (Linear("raw", ridge=1e-8), problem.function_class):
         fitted = _predict(problem, inputs, replace(leading, labels=left), *asked, kind)
         predicted, left = predicted + fitted[: len(points)], left - fitted[len(points) :]
-    donors = problem.rng("noise").integers(len(left), size=len(points))
+    donor_of_row = problem.rng("noise").integers(len(left), size=problem.data.n_rows)
+    donor_of_row[leading.points] = np.arange(len(left))
+    donors = donor_of_row[points]
     reached = features_at(points) + predicted + left[donors]
     reached = reached.clip(np.fmin.reduce(after), np.fmax.reduce(after))
     # A category changes, and a value goes missing or returns, when the donor's did.
