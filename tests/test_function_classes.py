@@ -30,7 +30,7 @@ from opelab.function_classes.tanh import tanh_in_place
 from opelab.policies import EpsilonGreedy, LinearScores, QNetwork
 
 CLASSES = {
-    "local": Linear(),
+    "local": Linear("local"),
     "fourier": Linear("fourier"),
     "raw": Linear("raw"),
     "trees": Trees(),
