@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -16,9 +18,24 @@ Array = NDArray[Any]
 CHUNK_ENTRIES = 2**21
 
 
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """A full disk, or another user's files, cost a compilation and no more."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compile a loop on its first call, and keep the machine code on disk."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    """Compile a loop on its first call, and keep the machine code on disk if that can be done."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # numba found no folder that it can write to
+        dispatcher._cache = _OptionalCache(function)  # as cache=True does with its own class
+    return dispatcher
 
 
 def frozen(array: Array) -> Array:
