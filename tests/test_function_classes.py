@@ -1,5 +1,6 @@
 """Every estimator on the linear and neural classes."""
 
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -206,11 +207,26 @@ def test_the_quick_tanh():
     assert tanh_in_place(x.copy(), bias) == pytest.approx(np.tanh(x + bias), abs=3e-6)
 
 
-def test_training_on_torch_tensors_gives_numpys_fit(monkeypatch):
+@contextmanager
+def in_doubles():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize(
+    "mode",
+    [nullcontext, torch.no_grad, torch.inference_mode, in_doubles, lambda: torch.autocast("cpu")],
+)
+def test_training_on_torch_tensors_gives_numpys_fit(monkeypatch, mode):
     data, small = world("pole", 96)[0], Neural(budget=50, device="cpu")
     expected = Problem(data, 0.9, small).evaluate(FQE()).value
     monkeypatch.setattr(neural, "choose_backend", lambda device: Backend(torch, "cpu"))
-    assert Problem(data, 0.9, small).evaluate(FQE()).value == pytest.approx(expected, rel=1e-3)
+    with mode():
+        value = Problem(data, 0.9, small).evaluate(FQE()).value
+    assert value == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ At this size a step is mostly overhead: autograd's would double it, and importin
 than a whole fit. So torch serves only to reach a GPU.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
@@ -27,6 +28,12 @@ class Backend(NamedTuple):
 
     def fetch(self, tensor: Tensor) -> Array:
         return np.array(tensor if self.xp is np else tensor.cpu().numpy())
+
+    def full_precision(self) -> AbstractContextManager[Any]:
+        """The caller may be inside `torch.autocast`."""
+        if self.xp is np:
+            return nullcontext()
+        return self.xp.autocast(self.device.partition(":")[0], enabled=False)
 
 
 NUMPY = Backend(np, "cpu")

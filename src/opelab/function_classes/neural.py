@@ -47,7 +47,8 @@ class Neural(FunctionClass):
         network, backend = self._untrained(inputs, rng), self._backend()
         name, encoded, taught = type(self).__name__.lower(), inputs[examples.points], examples
         for rounds_left in reversed(range(n_rounds)):
-            network = train(network, encoded, taught, schedule, backend, rng)
+            with backend.full_precision():
+                network = train(network, encoded, taught, schedule, backend, rng)
             if rounds_left and examples.taught_by:
                 taught = examples.taught_by(dense_basis(name, inputs, network, taught))
         return dense_basis(name, inputs, network, examples, self.ridge)

@@ -8,19 +8,28 @@ from numpy.typing import ArrayLike
 
 from opelab.data.arrays import Array, Floats, frozen
 from opelab.data.validation import check_distributions
+from opelab.policies.torch_modules import on_arrays
 
 Policy = Callable[[Array], Array]
 
 
 class Table:
-    """`probabilities[s]` in state s."""
+    """A row of `probabilities` for each state, from `first_state` up."""
 
-    def __init__(self, probabilities: ArrayLike) -> None:
+    def __init__(self, probabilities: ArrayLike, first_state: int = 0) -> None:
+        self.first_state = first_state
         self.probabilities = frozen(np.array(probabilities, dtype=np.float64, ndmin=2))
         check_distributions(self.probabilities, "probabilities")
 
     def __call__(self, observations: Array) -> Floats:
-        return self.probabilities[observations]
+        rows = np.subtract(observations, self.first_state, dtype=np.int64)
+        if (outside := (rows < 0) | (rows >= len(self.probabilities))).any():
+            raise IndexError(
+                f"the table has rows for the states {self.first_state} to "
+                f"{self.first_state + len(self.probabilities) - 1}, and none for "
+                f"{rows[outside][0] + self.first_state}"
+            )
+        return self.probabilities[rows]
 
 
 class Fixed(Table):
@@ -42,7 +51,7 @@ class EpsilonGreedy:
             raise ValueError(f"epsilon must be from 0 to 1, not {self.epsilon}")
 
     def __call__(self, observations: Array) -> Floats:
-        values = np.asarray(self.q(observations))
+        values = np.asarray(on_arrays(self.q)(observations))
         probs = np.full(values.shape, self.epsilon / values.shape[1])
         probs[np.arange(len(values)), values.argmax(axis=1)] += 1 - self.epsilon
         return probs
@@ -60,6 +69,6 @@ class Softmax:
             raise ValueError(f"temperature must be above 0, not {self.temperature}")
 
     def __call__(self, observations: Array) -> Floats:
-        values = np.asarray(self.q(observations), dtype=np.float64)
+        values = np.asarray(on_arrays(self.q)(observations), dtype=np.float64)
         odds = np.exp((values - values.max(axis=1, keepdims=True)) / self.temperature)
         return odds / odds.sum(axis=1, keepdims=True)
