@@ -23,6 +23,7 @@ class Dynamics(ABC):
 
     # The start states, if they are few and equally likely: true values then take each in turn.
     even_starts: Array | None = None
+    max_batch: int | None = None  # the most episodes that it can run at once
 
     @abstractmethod
     def start(self, n_episodes: int, rng: np.random.Generator) -> Array: ...
@@ -33,6 +34,9 @@ class Dynamics(ABC):
     def observe(self, states: Array) -> Array:
         """What policies and logs see of the states."""
         return states
+
+    def close(self) -> None:  # noqa: B027 (most hold nothing)
+        """Release what the episodes held. More may be started afterwards."""
 
 
 class BatchedEnv(gymnasium.Env[Any, Any]):
@@ -54,7 +58,8 @@ class BatchedEnv(gymnasium.Env[Any, Any]):
         outcome = self.dynamics.advance(self._states, np.array([action]), self.np_random)
         self._states, self._steps = outcome.states, self._steps + 1
         terminated = bool(outcome.terminated[0])
-        truncated = self._steps >= self.horizon and not terminated
+        is_cut = outcome.truncated is not None and bool(outcome.truncated[0])
+        truncated = (is_cut or self._steps >= self.horizon) and not terminated
         return self._observation(), float(outcome.rewards[0]), terminated, truncated, {}
 
     def _observation(self) -> Any:

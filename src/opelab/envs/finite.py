@@ -1,6 +1,5 @@
 """Finite MDPs with a known model: batched rollouts, and exact values by dynamic programming."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +9,6 @@ from scipy import sparse
 
 from opelab.data.arrays import Array, Bools, Floats, Ints
 from opelab.envs.batched import BatchedEnv, Dynamics, Outcomes, draw
-
-# Gymnasium's `P`: for each state and action, (probability, next state, reward, terminated).
-TransitionTable = Mapping[int, Mapping[int, Sequence[tuple[float, int, float, bool]]]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,19 +23,23 @@ class FiniteModel(Dynamics):
     reward_noise: Floats | None = None  # the standard deviation of normal noise
     observations: Array | None = None  # (states, ...) where the state itself is not seen
 
-    @classmethod
-    def from_table(cls, table: TransitionTable, start_probs: Floats) -> FiniteModel:
-        n_branches = max(len(branches) for state in table.values() for branches in state.values())
-        entries = np.zeros((len(table), len(table[0]), n_branches, 4))
-        for state, actions in table.items():
-            for action, branches in actions.items():
-                entries[state, action, : len(branches)] = branches
-        return cls(
-            start_probs=np.asarray(start_probs, dtype=np.float64),
-            probs=entries[..., 0],
-            next_states=entries[..., 1].astype(np.int64),
-            rewards=entries[..., 2],
-            terminal=entries[..., 3].astype(bool),
+    @property
+    def follows_its_table(self) -> bool:
+        """A subclass may start or advance episodes in its own way."""
+        return (type(self).start, type(self).advance) == (FiniteModel.start, FiniteModel.advance)
+
+    @property
+    def acting_states(self) -> Ints:
+        """All but those that only end an episode, which a policy need not know."""
+        is_entered = self.start_probs > 0
+        is_entered[self.next_states[(self.probs > 0) & ~self.terminal]] = True
+        return np.flatnonzero(is_entered)
+
+    def has_same_table(self, other: FiniteModel | None) -> bool:
+        names = ("start_probs", "probs", "next_states", "rewards", "terminal")
+        return other is not None and all(
+            np.array_equal(getattr(self, name), getattr(other, name), equal_nan=True)
+            for name in names
         )
 
     def start(self, n_episodes: int, rng: np.random.Generator) -> Ints:
@@ -65,7 +65,7 @@ class FiniteModel(Dynamics):
 
     def value(self, policy: Floats, gamma: float, horizon: int) -> float:
         """The expected return over `horizon` steps of `policy` (states, actions)."""
-        values = np.zeros(len(policy))
+        policy, values = policy / policy.sum(axis=1, keepdims=True), np.zeros(len(policy))
         for _ in range(horizon):
             values = np.einsum("sa,sa->s", policy, self.backup(values, gamma))
         return float(self.start_probs @ values)
@@ -97,8 +97,9 @@ class FiniteEnv(BatchedEnv):
         n_states, n_actions, _ = model.probs.shape
         seen = model.observe(np.arange(n_states))
         self.action_space = spaces.Discrete(n_actions)
-        self.observation_space = (
-            spaces.Discrete(seen.max() + 1)
-            if seen.ndim == 1
-            else spaces.Box(seen.min(), seen.max(), seen.shape[1:], seen.dtype.type)
-        )
+        if seen.ndim == 1:
+            first = min(int(seen.min()), 0)
+            self.observation_space = spaces.Discrete(int(seen.max()) + 1 - first, start=first)
+        else:
+            low, high = seen.min(), seen.max()
+            self.observation_space = spaces.Box(low, high, seen.shape[1:], seen.dtype.type)

@@ -1,6 +1,6 @@
 """Running a policy for many episodes at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from opelab.policies import Policy
 class Step(NamedTuple):
     """One step of the episodes that are still running."""
 
+    t: int
     episodes: Ints
     observations: Array
     probs: Array
@@ -22,41 +23,63 @@ class Step(NamedTuple):
     outcomes: Outcomes
 
 
+def starts(dynamics: Dynamics, n_episodes: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Batches of start states. Each is drawn only once the last has been played."""
+    size = dynamics.max_batch or n_episodes
+    for first in range(0, n_episodes, size):
+        yield dynamics.start(min(size, n_episodes - first), rng)
+
+
 def play(
-    dynamics: Dynamics, policy: Policy, states: Array, horizon: int, rng: np.random.Generator
+    dynamics: Dynamics,
+    policy: Policy,
+    batches: Iterable[Array],
+    horizon: int,
+    rng: np.random.Generator,
 ) -> Iterator[Step]:
-    episodes = np.arange(len(states))
-    for _ in range(horizon):
-        observations = dynamics.observe(states)
-        probs = np.asarray(policy(observations))
-        actions = draw(probs, rng)
-        outcomes = dynamics.advance(states, actions, rng)
-        yield Step(episodes, observations, probs, actions, outcomes)
-        over = outcomes.terminated
-        over = over if outcomes.truncated is None else over | outcomes.truncated
-        episodes, states = episodes[~over], outcomes.states[~over]
-        if not len(episodes):
-            return
+    """An episode from each start state, numbered through all the batches."""
+    n_started = 0
+    for states in batches:
+        episodes = n_started + np.arange(len(states))
+        n_started += len(states)
+        for t in range(horizon):
+            observations = dynamics.observe(states)
+            # Copies, since a policy may change its input in place, or reuse its output.
+            probs = np.array(policy(observations.copy()))
+            actions = draw(probs, rng)
+            outcomes = dynamics.advance(states, actions, rng)
+            yield Step(t, episodes, observations, probs, actions, outcomes)
+            over = outcomes.terminated
+            over = over if outcomes.truncated is None else over | outcomes.truncated
+            episodes, states = episodes[~over], outcomes.states[~over]
+            if not len(episodes):
+                break
 
 
 def returns(
     dynamics: Dynamics,
     policy: Policy,
-    states: Array,
+    batches: Iterable[Array],
     gamma: float,
     horizon: int,
     rng: np.random.Generator,
+    watch: Callable[[Step, Array], None] | None = None,
 ) -> Floats:
-    """The discounted return of one episode from each of `states`."""
-    totals = np.zeros(len(states))
-    for t, step in enumerate(play(dynamics, policy, states, horizon, rng)):
-        _, rewards, terminated, truncated = step.outcomes
-        if truncated is not None and t < horizon - 1 and (truncated & ~terminated).any():
+    """The discounted return of one episode from each start state. `watch` is shown each step, and
+    the observations that it reached."""
+    totals = np.zeros(0)
+    for step in play(dynamics, policy, batches, horizon, rng):
+        states, rewards, terminated, truncated = step.outcomes
+        if truncated is not None and step.t < horizon - 1 and (truncated & ~terminated).any():
             raise ValueError(
-                f"the environment stops episodes after {t + 1} steps, before env.horizon="
+                f"the environment stops episodes after {step.t + 1} steps, before env.horizon="
                 f"{horizon}, so there is no true value; lower the horizon or raise its limit"
             )
-        totals[step.episodes] += gamma**t * rewards
+        if step.t == 0:
+            totals = np.append(totals, np.zeros(len(states)))
+        totals[step.episodes] += gamma**step.t * rewards
+        if watch:
+            watch(step, dynamics.observe(states))
     return totals
 
 
@@ -67,21 +90,22 @@ def log_episodes(
     n_episodes: int,
     horizon: int,
     rng: np.random.Generator,
+    action_labels: tuple[str, ...] | None,
 ) -> Trajectories:
     """Episodes of `behavior`, with what `target` would have done at each step."""
-    states = dynamics.start(n_episodes, rng)
-    finals = dynamics.observe(states).copy()
     lengths = np.zeros(n_episodes, dtype=np.int64)
     terminated = np.zeros(n_episodes, dtype=bool)
-    steps = []
-    for t, step in enumerate(play(dynamics, behavior, states, horizon, rng)):
+    steps: list[Step] = []
+    for step in play(dynamics, behavior, starts(dynamics, n_episodes, rng), horizon, rng):
+        if not steps:
+            finals = np.repeat(step.observations[:1], n_episodes, axis=0)
         steps.append(step)
-        lengths[step.episodes] = t + 1
+        lengths[step.episodes] = step.t + 1
         terminated[step.episodes] = step.outcomes.terminated
         finals[step.episodes] = dynamics.observe(step.outcomes.states)
 
     first_rows = offsets_of(lengths)[:-1]
-    rows = np.concatenate([first_rows[step.episodes] + t for t, step in enumerate(steps)])
+    rows = np.concatenate([first_rows[step.episodes] + step.t for step in steps])
     order = np.empty_like(rows)
     order[rows] = np.arange(len(rows))
 
@@ -93,12 +117,13 @@ def log_episodes(
         lengths=lengths,
         actions=by_episode([step.actions for step in steps]),
         rewards=by_episode([step.outcomes.rewards for step in steps]),
-        target_probs=np.asarray(target(observations)),
+        target_probs=np.array(target(observations.copy())),
         behavior_probs=by_episode([step.probs for step in steps]),
         observations=observations,
         final_observations=finals,
         terminated=terminated,
         horizon=horizon,
         target_policy=target,
+        action_labels=action_labels,
     )
     return Trajectories(**fields)
