@@ -95,6 +95,9 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
         help="uniform, FILE, module:callable or columns:PREFIX; repeat it to rank candidates",
     )
     add(
+        "--weight", metavar="COLUMN", help="how many episodes each stands for, as after subsampling"
+    )
+    add(
         "--reward-range",
         type=_range,
         metavar="LO,HI",

@@ -11,16 +11,15 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-from opelab.data import DataError, Trajectories
+from opelab.data import DataError
 from opelab.estimators.status import Kind
 from opelab.evaluation.evaluating import evaluate
-from opelab.evaluation.loading import read_logs, with_target_columns
+from opelab.evaluation.loading import read_for
 from opelab.evaluation.ranking import Ranking, compare
 from opelab.evaluation.result import Evaluation
 from opelab.experiments.files import atomic
+from opelab.policies.targets import target_columns
 from opelab.report.terminal_findings import print_evaluation, print_ranking
-
-FROM_COLUMNS = "columns:"
 
 
 def run(options: Namespace) -> int:
@@ -65,23 +64,9 @@ def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
             progress.update(bar, description=name, completed=done, total=len(names))
             yield name
 
-    def columns_for(target: str) -> dict[str, str]:
-        columns = dict(options.column)
-        if target.startswith(FROM_COLUMNS):
-            columns["target_prob_*"] = target.removeprefix(FROM_COLUMNS).rstrip("*") + "*"
-        return columns
-
-    first = options.target[0][1] if options.target else ""
-    data = read_logs(options.logs, columns=columns_for(first), horizon=options.horizon)
-
-    def candidate(target: str) -> Trajectories | str:
-        if not target.startswith(FROM_COLUMNS):
-            return target
-        return (
-            data
-            if target == first
-            else with_target_columns(data, options.logs, columns_for(target))
-        )
+    first = options.target[0][1] if options.target else None
+    data = read_for(first, options.logs, dict(options.column), options.horizon, options.weight)
+    already_read = first if target_columns(first) else None
 
     settings: dict[str, Any] = {
         "estimators": options.estimator,
@@ -95,9 +80,8 @@ def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
         "track": track,
     }
     if len(options.target) > 1:
-        targets = {name: candidate(target) for name, target in options.target}
+        targets = {name: data if x == already_read else x for name, x in options.target}
         if len(targets) < len(options.target):
             raise DataError("two candidates have one name; write --target NAME=TARGET")
         return compare(data, targets, options.gamma, **settings)
-    given = None if not first or first.startswith(FROM_COLUMNS) else first
-    return evaluate(data, options.gamma, target=given, **settings)
+    return evaluate(data, options.gamma, target=None if already_read else first, **settings)

@@ -8,7 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -47,6 +47,13 @@ def frozen(array: Array) -> Array:
     view = (array if repeated else np.ascontiguousarray(array)).view()
     view.flags.writeable = False
     return view
+
+
+def unmasked(values: ArrayLike) -> Floats:
+    """NaN where a masked array has no value. `np.asarray` would show what lies under the mask."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(np.float64), np.nan)
+    return np.asarray(values, dtype=np.float64)
 
 
 def rows_of(table: Array, rows: Ints) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opelab.data.arrays import Array, Bools, Ints, offsets_of
+from opelab.data.arrays import Array, Bools, Floats, Ints, offsets_of
 from opelab.data.states import UNKNOWN, Column, number_states
 from opelab.data.validation import check_size, refuse
 
@@ -17,7 +17,10 @@ def assemble(
     actions: Ints,
     rewards: Array,
     target_probs: Array | None,
+    logged_target_probs: Floats | None = None,
     behavior_probs: Array | None = None,
+    allowed: Bools | None = None,
+    weights: Floats | None = None,
     observations: Array | None = None,
     final_observations: Array | None = None,
     has_final: Bools | None = None,
@@ -32,7 +35,7 @@ def assemble(
 ) -> dict[str, Any]:
     """The fields of Trajectories, from flat columns.
 
-    Rows come episode by episode; the flags and final observations have one entry an episode.
+    Rows come episode by episode; flags, weights and final observations have one entry an episode.
     `behavior_probs` is (rows,) or (rows, actions). Steps beyond the horizon do not count, and
     an episode that has them is cut there. With `state_labels`, observations are places among them.
     """
@@ -70,7 +73,8 @@ def assemble(
     n_actions = len(action_labels) if action_labels else max(int(actions.max(initial=0)), 0) + 1
     if target_probs is None:
         check_size(len(actions), n_actions)
-    placeholder = np.broadcast_to(1 / n_actions, (offsets[-1], n_actions))
+    unknown = 1 / n_actions if logged_target_probs is None else np.nan
+    placeholder = np.broadcast_to(unknown, (offsets[-1], n_actions))
     logged = full = None
     if behavior_probs is not None and behavior_probs.ndim == 1:
         logged = behavior_probs[kept].astype(np.float64, copy=False)
@@ -81,7 +85,10 @@ def assemble(
         actions=actions[kept],
         rewards=rewards[kept].astype(np.float64, copy=False),
         target_probs=placeholder if target_probs is None else _as_floats(target_probs[kept]),
-        has_target=target_probs is not None,
+        logged_target_probs=None if logged_target_probs is None else logged_target_probs[kept],
+        has_target=target_probs is not None or logged_target_probs is not None,
+        allowed=None if allowed is None else allowed[kept],
+        sample_weights=weights,
         origin=origin and locate,
         terminated=terminated,
         horizon=horizon,

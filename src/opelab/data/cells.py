@@ -30,12 +30,19 @@ class Cells:
 
     @cached_property
     def counts(self) -> Floats:
-        return sum_by(self.of_row, None, len(self))
+        """(cells,) of rows, by their sample weights."""
+        return sum_by(self.of_row, self._weighted(None), len(self))
+
+    def _weighted(self, values: Array | None) -> Array | None:
+        data = self._data
+        if values is None:
+            return None if data.sample_weights is None else data.row_sample_weights
+        return data.weighted_rows(values)
 
     @cached_property
     def policy(self) -> Floats:
         """(cells, actions) the target's mean probabilities."""
-        sums = sum_by(self.of_row, self._data.target_probs, len(self))
+        sums = sum_by(self.of_row, self._weighted(self._data.target_probs), len(self))
         return sums / sums.sum(axis=1, keepdims=True)
 
     @cached_property
@@ -43,6 +50,6 @@ class Cells:
         return self.of_row * self._data.n_actions + self._data.actions
 
     def sum_by_action(self, values: Array | None) -> Floats:
-        """(cells, actions) sums of `values` (rows,), or counts of rows."""
-        n_actions = self._data.n_actions
+        """(cells, actions) sums of `values` (rows,), or counts of rows, by their sample weights."""
+        n_actions, values = self._data.n_actions, self._weighted(values)
         return sum_by(self._pair_of_row, values, len(self) * n_actions).reshape(-1, n_actions)

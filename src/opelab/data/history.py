@@ -42,7 +42,7 @@ def with_history(data: Trajectories, window: int, *, with_step: bool = False) ->
             columns = space.flat_columns + tuple(
                 Column(f"{name}_lag{lag}", categories)
                 for lag in range(1, window + 1)
-                for name, categories in lagged
+                for name, categories, _ in lagged
             )
         wider, numbers = number_states(np.concatenate(features, axis=1))
         wider = replace(wider, columns=columns)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opelab.data.arrays import Array, Bools, Ints, offsets_of
+from opelab.data.arrays import Array, Bools, Ints, offsets_of, unmasked
 from opelab.data.assembly import assemble, ending_flags
 from opelab.data.validation import refuse
 from opelab.errors import DataError
@@ -22,10 +22,13 @@ def unpad(
     lengths: ArrayLike | None,
     terminated: ArrayLike | None,
     truncated: ArrayLike | None,
+    weights: ArrayLike | None,
     horizon: int | None,
 ) -> dict[str, Any]:
     """The fields that `Trajectories.from_arrays` describes."""
-    grid = _Grid(np.shape(rewards), lengths)
+    grid = _Grid(
+        np.shape(rewards), _unmasked_lengths(actions, rewards) if lengths is None else lengths
+    )
     try:
         return assemble(
             lengths=grid.lengths,
@@ -43,12 +46,33 @@ def unpad(
             final_observations=None if final_states is None else _finals(grid, final_states),
             terminated=None if terminated is None else grid.endings("terminated", terminated),
             truncated=None if truncated is None else grid.endings("truncated", truncated),
+            has_final=None if final_states is None else ~_is_masked(final_states, 1),
+            weights=None if weights is None else unmasked(weights),
             horizon=horizon,
         )
     except DataError as error:
         if error.row is None or error.place:
             raise
         raise error.at(grid.locate(error.row)) from None
+
+
+def _is_masked(values: ArrayLike, ndim: int) -> Bools:
+    """Along the first `ndim` axes, where all is masked."""
+    mask = (
+        np.ma.getmaskarray(values)
+        if np.ma.is_masked(values)
+        else np.zeros(np.shape(values)[:ndim], bool)
+    )
+    return mask.all(axis=tuple(range(ndim, mask.ndim)))
+
+
+def _unmasked_lengths(actions: ArrayLike, rewards: ArrayLike) -> Ints | None:
+    """The steps at an episode's end are padding if every masked array of these two masks them."""
+    masks = [_is_masked(x, 2) for x in (actions, rewards) if np.ma.is_masked(x)]
+    if not masks or any(mask.ndim != 2 or mask.shape != masks[0].shape for mask in masks):
+        return None
+    is_padding = np.logical_and.accumulate(np.all(masks, axis=0)[:, ::-1], axis=1)
+    return np.count_nonzero(~is_padding, axis=1)
 
 
 def whole_actions(actions: Array) -> Ints:
@@ -82,11 +106,22 @@ class _Grid:
             )
         if ndims is not None and array.dtype.kind not in "biuf":
             raise DataError(f"{name} must hold numbers, not {array.dtype}")
+        rows = self._flat(array)
+        if not (
+            np.ma.is_masked(values) and (masked := self._flat(np.ma.getmaskarray(values))).any()
+        ):
+            return rows
+        if name == "states" and rows.ndim > 1:
+            return np.where(masked, np.nan, rows)  # a missing feature
+        row = int(masked.reshape(len(rows), -1).any(axis=1).argmax())
+        raise DataError("it is masked within its episode; fill it in", column=name, row=row)
+
+    def _flat(self, array: Array) -> Array:
         return array.reshape(-1, *array.shape[2:]) if self._real is None else array[self._real]
 
     def endings(self, name: str, flags: ArrayLike) -> Bools:
         if np.shape(flags) == self.shape[:1]:
-            return np.asarray(flags, dtype=bool)
+            return np.ma.filled(np.ma.asarray(flags).astype(bool), False)
         return ending_flags(self.rows(name, flags, (2,)).astype(bool), self.lengths, name)
 
     def locate(self, row: int) -> str:
@@ -104,7 +139,8 @@ def _labels_or_features(grid: _Grid, states: ArrayLike) -> Array:
 
 
 def _finals(grid: _Grid, final_states: ArrayLike) -> Array:
-    finals = np.asarray(final_states)
+    is_partial = np.ndim(final_states) > 1 and np.ma.is_masked(final_states)
+    finals = unmasked(final_states) if is_partial else np.asarray(final_states)
     if finals.shape[:1] != grid.shape[:1]:
         raise DataError(f"final_states has shape {finals.shape}; give one for each episode")
     return finals

@@ -17,6 +17,7 @@ class Column(NamedTuple):
 
     name: str
     categories: tuple[str, ...] = ()
+    header: str = ""  # its name in the user's table
 
     def decode(self, values: Array) -> Array:
         """The values as the user gave them. A missing category is None."""

@@ -1,6 +1,6 @@
 """The one type that holds episodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opelab.data import target, validation
-from opelab.data.arrays import Array, Bools, Floats, Ints, divide, frozen, offsets_of
+from opelab.data.arrays import Array, Bools, Floats, Ints, divide, frozen, offsets_of, unit_of
 from opelab.data.padded import unpad
 from opelab.data.states import StateSpace
 from opelab.errors import DataError, MissingData
@@ -36,10 +36,17 @@ class Trajectories:
     states: Ints | None = None  # (rows,) numbers in `space`
     final_states: Ints | None = None  # (episodes,) where the last step led, or UNKNOWN
     target_policy: Callable[[Array], Array] | None = None  # for states off the log
+    logged_target_probs: Floats | None = None  # (rows,) if no more is known; the rest are NaN
+    allowed: Bools | None = None  # (rows, actions) which were available
+    # (episodes,) in proportion to how many each stands for. They are scaled to mean 1, and become
+    # None if all are equal.
+    sample_weights: Floats | None = None
     action_labels: tuple[str, ...] | None = None
+    action_spellings: tuple[str, ...] = ()  # of the logged actions, in the user's table
     has_target: bool = True  # otherwise `target_probs` only holds the place
     behavior_is_estimated: bool = False
     origin: Callable[[int], str] | None = None  # where a row stands in the user's file
+    with_columns: Callable[[Mapping[str, str]], Trajectories] | None = None  # reads it again
     notes: tuple[str, ...] = ()  # what the user should know of how the data was taken
 
     def __post_init__(self) -> None:
@@ -50,6 +57,9 @@ class Trajectories:
                 self.behavior_dist.shape[1]
             )
             object.__setattr__(self, "behavior_probs", divide(logged, totals))
+        if (weights := self.sample_weights) is not None:
+            validation.check_weights(weights, self.n_episodes)
+            object.__setattr__(self, "sample_weights", _with_mean_one(weights))
         for field in fields(self):
             if isinstance(value := getattr(self, field.name), np.ndarray):
                 object.__setattr__(self, field.name, frozen(value))
@@ -69,7 +79,10 @@ class Trajectories:
             validation.check_shape(name, getattr(self, name), shape)
         validation.check_horizon(self.horizon, self.longest)
         validation.check_steps(self.actions, self.rewards, self.n_actions)
-        validation.check_distributions(self.target_probs, "target_prob")
+        if self.logged_target_probs is None:
+            validation.check_distributions(self.target_probs, "target_prob")
+        else:
+            validation.check_logged_target(self.logged_target_probs)
         if self.behavior_dist is not None:
             validation.check_distributions(self.behavior_dist, "behavior_prob")
         if self.behavior_probs is not None:
@@ -87,15 +100,16 @@ class Trajectories:
         lengths: ArrayLike | None = None,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
         horizon: int | None = None,
     ) -> Trajectories:
-        """Build from (episodes, steps) arrays; whatever lies past `lengths` is ignored.
+        """Build from (episodes, steps) arrays; what lies past `lengths` or is masked is padding.
 
         `target_probs` has a last axis of actions. `behavior_probs` is the logged action's
         probability, or has that axis too. `states` are labels, or have a last axis of features
         (NaN where missing); `final_states` has one for each episode. `terminated` and `truncated`
-        have a flag for each episode or for each step. Arrays are not copied, so do not change
-        them afterwards.
+        have a flag for each episode or for each step. `weights` says how many episodes each stands
+        for. Arrays are not copied, so do not change them afterwards.
         """
         unpadded = unpad(
             actions=actions,
@@ -107,6 +121,7 @@ class Trajectories:
             lengths=lengths,
             terminated=terminated,
             truncated=truncated,
+            weights=weights,
             horizon=horizon,
         )
         return Trajectories(**unpadded)
@@ -115,15 +130,15 @@ class Trajectories:
         """Some of the episodes, with the same horizon and states."""
         rows = np.repeat(episodes, self.lengths)
         by_row = ("actions", "rewards", "target_probs", "behavior_probs", "behavior_dist", "states")
-        masks = dict.fromkeys(by_row, rows) | dict.fromkeys(
-            ("terminated", "final_states"), episodes
-        )
+        masks = dict.fromkeys((*by_row, "logged_target_probs", "allowed"), rows)
+        masks |= dict.fromkeys(("terminated", "final_states", "sample_weights"), episodes)
         arrays: dict[str, Any] = {
             name: array[mask]
             for name, mask in masks.items()
             if (array := getattr(self, name)) is not None
         }
-        return replace(self, offsets=offsets_of(self.lengths[episodes]), origin=None, **arrays)
+        offsets = offsets_of(self.lengths[episodes])
+        return replace(self, offsets=offsets, origin=None, with_columns=None, **arrays)
 
     def __repr__(self) -> str:
         return (
@@ -181,6 +196,37 @@ class Trajectories:
         return frozen(self.n_episodes - np.cumsum(np.bincount(self.lengths)))
 
     @cached_property
+    def reaching(self) -> Floats:
+        """(longest,) the same by their sample weights."""
+        return frozen(self.ending_at(np.ones(self.n_episodes))[::-1].cumsum()[::-1])
+
+    def ending_at(self, by_episode: Array) -> Floats:
+        """(longest,) the weighted sum over the episodes whose last step is each step."""
+        return np.bincount(self.lengths - 1, self.weighted(by_episode), self.longest)
+
+    @cached_property
+    def row_sample_weights(self) -> Floats:
+        """(rows,) their episodes'."""
+        if self.sample_weights is None:
+            return np.broadcast_to(1.0, self.n_rows)
+        return frozen(self.sample_weights.repeat(self.lengths))
+
+    def weighted(self, by_episode: Array) -> Array:
+        """(episodes, ...) times the sample weights."""
+        return by_episode if self.sample_weights is None else (by_episode.T * self.sample_weights).T
+
+    def weighted_rows(self, by_row: Array) -> Array:
+        """(rows, ...) times the sample weights."""
+        return by_row if self.sample_weights is None else (by_row.T * self.row_sample_weights).T
+
+    def terms_of_mean(self, by_episode: Floats) -> Floats:
+        """(episodes,) whose plain mean is the weighted mean, and whose spread is its error."""
+        if self.sample_weights is None:
+            return by_episode
+        mean = self.weighted(by_episode).mean()
+        return mean + self.weighted(by_episode - mean)
+
+    @cached_property
     def steps(self) -> Ints:
         """(rows,) each row's step within its episode."""
         return frozen(np.arange(self.n_rows) - np.repeat(self.first_rows, self.lengths))
@@ -203,8 +249,7 @@ class Trajectories:
         """That an episode runs on past every logged step, by Kaplan-Meier."""
         if self.longest >= self.horizon:
             return 0.0
-        endings = np.bincount(self.lengths - 1, self.terminated, self.longest)
-        return float(np.prod(1 - endings / self.running[:-1]))
+        return float(np.prod(1 - self.ending_at(self.terminated) / self.reaching))
 
     @cached_property
     def ratios(self) -> Floats:
@@ -215,6 +260,8 @@ class Trajectories:
         """The same in new memory, which the caller may overwrite."""
         if self.behavior_probs is None:
             raise MissingData("it needs the behaviour policy's probabilities")
+        if self.logged_target_probs is not None:
+            return self.logged_target_probs / self.behavior_probs
         return target.ratios(self.target_probs, self.behavior_probs, self.actions)
 
     def episode_sums(self, by_row: Array) -> Floats:
@@ -222,5 +269,19 @@ class Trajectories:
 
     def numbered_states(self) -> tuple[StateSpace, Ints]:
         if self.space is None or self.states is None:
-            raise MissingData("it needs states: a 'state' column or 'obs_*' columns")
+            raise MissingData(self.why_no_model)
         return self.space, self.states
+
+    @property
+    def why_no_model(self) -> str:
+        if self.logged_target_probs is not None:
+            return "it needs 'target_prob_<action>' for every action, not only the logged one's"
+        return "it needs states: a 'state' column or 'obs_*' columns"
+
+
+def _with_mean_one(weights: Floats) -> Floats | None:
+    """Weights that have it already stay the same to the last digit."""
+    if not np.ptp(weights):
+        return None
+    shares = weights / unit_of(weights)
+    return weights if abs(shares.mean() * unit_of(weights) - 1) < 1e-12 else shares / shares.mean()

@@ -88,6 +88,18 @@ def check_propensities(probs: Array) -> None:
         refuse(bad, probs, "behavior_prob", f"the logged action's probability {problem}")
 
 
+def check_logged_target(probs: Floats) -> None:
+    problem = "a probability lies between 0 and 1; convert logarithms and percentages first"
+    refuse(~((probs >= 0) & (probs <= 1 + FLOAT32_SLACK)), probs, "target_prob", problem)
+
+
+def check_weights(weights: Floats, n_episodes: int) -> None:
+    check_shape("weights", weights, (n_episodes,))
+    if (bad := ~((weights > 0) & (weights < np.inf))).any():
+        found = f"found {weights[bad][0]}: a weight is above 0 and finite"
+        raise DataError(found, column="weight", place=f"episode {bad.argmax()}")
+
+
 def check_offsets(offsets: Ints, n_rows: int) -> None:
     if n_rows == 0:
         raise DataError("there are no steps; give at least one episode")

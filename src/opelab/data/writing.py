@@ -19,7 +19,7 @@ def write_logs(data: Trajectories, path: str | os.PathLike[str]) -> None:
     import duckdb
     import pyarrow
 
-    from opelab.data.reading.sql import literal
+    from opelab.data.reading.streams import literal
 
     path = Path(path)
     if path.suffix not in FORMATS:
@@ -61,9 +61,15 @@ def _columns(data: Trajectories) -> dict[str, Any]:
     }
     if data.behavior_probs is not None:
         columns["behavior_prob"] = data.behavior_probs
+    if data.logged_target_probs is not None:
+        columns["target_prob"] = data.logged_target_probs
+    if data.sample_weights is not None:
+        columns["weight"] = data.row_sample_weights
+    has_whole_target = data.has_target and data.logged_target_probs is None
     families = {
         "behavior_prob": data.behavior_dist,
-        "target_prob": data.target_probs if data.has_target else None,
+        "target_prob": data.target_probs if has_whole_target else None,
+        "allowed": data.allowed,
     }
     for prefix, probs in families.items():
         if probs is not None:

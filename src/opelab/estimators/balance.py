@@ -22,13 +22,14 @@ def solve_log_ratios(problem: Problem, batch_size: int | None, stationary: bool)
     if not (stationary or batch_size or isinstance(basis, LearnedBasis)):
         return _arrival_means(problem)
     log_ratios, rng = np.full(len(cells), -np.inf), problem.rng("ih")
-    mean_rho = sum_by(cells.of_row, data.ratios, len(cells)) / cells.counts
+    mean_rho = sum_by(cells.of_row, data.weighted_rows(data.ratios), len(cells)) / cells.counts
     row_of_cell = np.empty(len(cells), dtype=np.int64)
     row_of_cell[cells.of_row] = np.arange(data.n_rows)
     for block in reversed(list(step_blocks(problem, data.n_rows if stationary else 1))):
         here = cells.at(block.first, block.stop)
         rows, root = kernel_root(problem, block.rows, batch_size, rng)
         states, unknown = factorize(cells.state[here])
+        root = root @ sparse.diags_array(data.row_sample_weights[rows])
         balance, inflow, log_unit = _balance(problem, block, rows, unknown, log_ratios)
         if log_unit == -np.inf:
             break
@@ -86,7 +87,8 @@ def _arrival_means(problem: Problem) -> Floats:
     """The exact minimiser in a table: log w_t+1(s') is that of the mean w_t(s) rho arriving."""
     data, cells = problem.data, problem.cells
     first_rows = data.first_rows[data.longest_first]
-    return _log_means(first_rows, data.running, cells.of_row, cells.counts, log(data.ratios))
+    log_rho = log(data.weighted_rows(data.ratios))
+    return _log_means(first_rows, data.running, cells.of_row, cells.counts, log_rho)
 
 
 @compiled

@@ -48,7 +48,7 @@ class DirectMethod(Estimator):
     def estimate(self, problem: Problem) -> Estimate:
         q = problem.q_function(self)
         return Estimate(
-            float(problem.start_values(q).mean()),
+            float(problem.data.weighted(problem.start_values(q)).mean()),
             q.status,
             diagnostics=q.diagnostics,
             learned=problem.describe(q),

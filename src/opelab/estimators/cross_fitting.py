@@ -61,7 +61,8 @@ def unseen_steps(occupancy: Occupancy) -> float:
 
 
 def is_ample(table: Occupancy) -> bool:
-    counts = table.fit.sums.rewards[0].gram
+    # With sample weights a total says only how few rows there can be.
+    counts = table.fit.sums.rewards[0].gram / table.fit.problem.data.row_sample_weights.max()
     variances = divide(table.by_period[0] ** 2, counts)
     leverage = divide(variances, counts).sum() / (variances.sum() or 1)
     return bool(
@@ -163,7 +164,7 @@ class _Correction:
         size = effective_size(data.episode_sums(np.abs(weights, out=weights)))
         typical = float(weights @ weights / (weights.sum() or 1))
         extreme = extreme_influence(problem, typical, self.largest_errors)
-        return Scores.of(values.expected[data.first_rows] + data.episode_sums(terms), size, extreme)
+        return Scores.of(values.start_terms(data) + data.episode_sums(terms), size, extreme)
 
 
 def extreme_influence(problem: Problem, typical_weight: float, reward_errors: Margins) -> Margins:

@@ -64,7 +64,7 @@ class IH(Estimator):
 
     def weights(self, problem: Problem) -> StepWeights:
         data = problem.data
-        logs = self.log_ratios(problem)[problem.cells.of_row] + log(data.ratios)
+        logs = self.log_ratios(problem)[problem.cells.of_row] + log(data.weighted_rows(data.ratios))
         rows = RowWeights.from_logs(data, logs, accumulate=False)
         return StepWeights(data, rows, problem.whole_sample)
 

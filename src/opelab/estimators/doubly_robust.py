@@ -47,7 +47,7 @@ class Residuals:
         return np.vstack([weights.samples.mean(self.start_values), corrections]).cumsum(axis=0)
 
     def wdr_scores(self, problem: Problem) -> Scores:
-        weights, starts = problem.step_weights, self.start_values
+        weights, starts = problem.step_weights, problem.data.terms_of_mean(self.start_values)
         value = float(self.partial_estimates(weights, normalise=True)[-1, 0])
         influence = stepwise_influence(
             weights, self.errors, self._gamma, normalise=True, ahead=self.ahead

@@ -69,10 +69,10 @@ class Naive(Estimator):
 
     def estimate(self, problem: Problem) -> Estimate:
         step_wis = ImportanceSampling(stepwise=True, normalise=True)
-        return step_wis.estimate_with(problem, _equal_weights(problem))
+        return step_wis.estimate_with(problem, _logged_weights(problem))
 
     def scores(self, problem: Problem, value: float) -> Scores:
-        data, weights = problem.data, _equal_weights(problem)
+        data, weights = problem.data, _logged_weights(problem)
         influence = stepwise_influence(weights, data.rewards, problem.gamma, normalise=True)
         overlap = Overlap(float(weights.effective_sizes.mean()), 0.0, None, 0.0)
         return weighted_scores(problem, value, influence, overlap, None)
@@ -84,5 +84,5 @@ def refuse_if_exhausted(weights: StepWeights, *, first_step_only: bool) -> None:
 
 
 @shared
-def _equal_weights(problem: Problem) -> StepWeights:
-    return StepWeights(problem.data, RowWeights.equal(problem.data), problem.whole_sample)
+def _logged_weights(problem: Problem) -> StepWeights:
+    return StepWeights(problem.data, RowWeights.as_logged(problem.data), problem.whole_sample)

@@ -47,7 +47,7 @@ class ByState:
     def __init__(self, problem: Problem, states: Ints) -> None:
         data, self._states = problem.data, states
         space, logged = data.numbered_states()
-        sums = sum_by(logged, data.target_probs, space.size)
+        sums = sum_by(logged, data.weighted_rows(data.target_probs), space.size)
         self._overall = frozen(divide(sums, sums.sum(axis=1, keepdims=True), 1 / data.n_actions))
         self.first_steady_step = 0
         if varies_within(data.target_probs, logged, 1e-6):

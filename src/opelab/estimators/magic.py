@@ -129,7 +129,7 @@ def _covariance(problem: Problem, residuals: Residuals, n_corrected: Ints) -> Fl
         n_corrected,
     )
     n = data.n_episodes
-    shares += residuals.start_values[:, None] / n
+    shares += data.terms_of_mean(residuals.start_values)[:, None] / n
     shares -= shares.mean(axis=0)
     shares /= problem.reward_unit
     return shares.T @ shares * (n / max(n - 1, 1))

@@ -20,7 +20,7 @@ from opelab.function_classes.base import Examples
 from opelab.function_classes.basis import Basis, Regression
 from opelab.function_classes.inputs import N_FOLDS, Inputs
 from opelab.function_classes.learned import LearnedBasis
-from opelab.policies.classifiers import classifier
+from opelab.policies.classifiers import Labelled, classifier
 
 MAX_IMAGINED, MAX_IMAGINED_ENTRIES = 60_000, 10**7  # transitions, and their features
 MAX_LEARNED_MOVES = 12  # features whose moves the function class learns its own features from
@@ -116,7 +116,7 @@ def _chances_of_going_on(
     rough = divide(rough - rough.mean(), rough.std())
     x = np.column_stack([inputs[points], rough]).astype(np.float32)
     n, folds = len(goes_on), inputs.folds[points]
-    _, predict = classifier(x[:n], goes_on.astype(np.int64), folds[:n], 2)
+    _, predict = classifier(Labelled(x[:n], goes_on.astype(np.int64), np.ones(n)), folds[:n], 2)
     return predict(x[n:], folds[n:])[:, 1]
 
 

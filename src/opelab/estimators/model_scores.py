@@ -30,7 +30,7 @@ def model_scores(problem: Problem) -> Scores:
         return _with_structural_doubt(problem, replace(scores, value=whole_fit(problem).value))
     # Only one step with its true propensities has a ratio that is known, and so no bias.
     if problem.is_sequential or data.behavior_probs is None or data.behavior_is_estimated:
-        plug_in = Scores.of(found.values.expected[data.first_rows], data.n_episodes)
+        plug_in = Scores.of(found.values.start_terms(data), data.n_episodes)
         gains = scores.minus(plug_in), _gain_over_a_line(problem)
         scores = replace(scores, bias=what_corrections_leave(*gains, data.n_rows / MAX_EXAMPLES))
     if representation(problem).state_emphasis is not None:

@@ -17,7 +17,7 @@ from opelab.function_classes.representation import Representation
 
 class Starts(NamedTuple):
     mass: Floats  # sum over episodes of the expected psi(s_0, .)
-    n_episodes: int
+    n_episodes: float  # by their sample weights
 
 
 class Rewards(NamedTuple):
@@ -72,11 +72,12 @@ def reward_moments(problem: Problem, features: Representation, rows: Ints) -> li
 
 
 def _starts(problem: Problem, features: Representation, rows: Ints) -> Starts:
-    mass = np.zeros(features.basis.size)
+    mass, weights = np.zeros(features.basis.size), problem.data.row_sample_weights[rows]
     for at, chunk in features.basis.in_chunks(rows, problem.data.n_actions):
         probs = problem.data.target_probs[rows[at]]
-        mass += chunk.sum_under(probs / probs.sum(axis=1, keepdims=True, dtype=np.float64))
-    return Starts(mass, len(rows))
+        totals = probs.sum(axis=1, keepdims=True, dtype=np.float64)
+        mass += chunk.sum_under(probs / (totals / weights[at, None]))
+    return Starts(mass, weights.sum())
 
 
 def _rewards(problem: Problem, features: Representation, rows: Ints) -> Rewards:

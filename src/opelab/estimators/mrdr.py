@@ -46,8 +46,9 @@ class MRDR(DirectMethod):
             raise MissingData("it needs 'behavior_prob_<action>' for every action")
         before = np.roll(problem.row_weights.scaled * step_factors(problem)[data.steps], 1)
         before *= problem.gamma
+        before /= data.row_sample_weights
         before[data.first_rows] = 1 / data.n_episodes
-        weights = before**2 * data.ratios
+        weights = data.weighted_rows(before**2 * data.ratios)
         if isinstance(basis, Table):
             assert not isinstance(reg.values, RowValues)
             theta = self._in_table(problem, basis, weights, reg)

@@ -25,10 +25,13 @@ def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
     """For k = 1, 2, 4, ... short of the longest episode, until the weights give out."""
     data, found = problem.data, nuisances(problem)
     errors = found.values.errors(data, problem.gamma)
-    known, running = outcome_weights(data, data.censored), found.running.clip(0)
+    known, running = data.weighted_rows(outcome_weights(data, data.censored)), found.running.clip(0)
+    state_ratios = found.state_ratios
+    if data.sample_weights is not None:
+        state_ratios = state_ratios / data.row_sample_weights
     products, weights, k = data.ratios.copy(), np.empty(data.n_rows), 1
     while k == 1 or k < data.longest:
-        sums, squares = _weigh(data.offsets, k, products, found.state_ratios, known, weights)
+        sums, squares = _weigh(data.offsets, k, products, state_ratios, known, weights)
         # Each step's weights sum to the chance that the target takes that step.
         scales = divide(running, sums) * data.n_episodes
         size = float(running.sum() / (running @ divide(squares, sums**2, 1.0)))
@@ -43,7 +46,7 @@ def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
             least_spread = spread
         elif 0 < spread < least_spread:
             corrections += (least_spread / spread - 1) * deviations
-        terms = found.values.expected[data.first_rows] + corrections
+        terms = found.values.start_terms(data) + corrections
         typical = float(scales**2 @ squares / (scales @ sums or 1))
         scores = Scores.of(terms, size, extreme_influence(problem, typical, found.reward_errors))
         yield k, scores.allowing_for(problem.folds(N_FOLDS))

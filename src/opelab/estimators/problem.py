@@ -206,7 +206,8 @@ class Problem:
 
     @cached_property
     def mean_reward(self) -> float:
-        return float(self.data.rewards.mean())
+        data = self.data
+        return float(data.weighted_rows(data.rewards).sum() / data.reaching.sum())
 
     @cached_property
     def largest_reward(self) -> float:

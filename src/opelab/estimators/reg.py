@@ -45,9 +45,9 @@ def reg_terms(problem: Problem) -> RegTerms:
     if not np.isfinite(paid := np.where(scaled > 0, scaled * returns, 0)).all():
         raise NoEstimate(Kind.UNDEFINED.because("the corrected returns overflow a float"))
     totals, sums, unweighted = (
-        sum_by(data.steps, x, data.longest) for x in (scaled, paid, returns)
+        sum_by(data.steps, x, data.longest) for x in (scaled, paid, data.weighted_rows(returns))
     )
-    means = divide(sums, totals, unweighted / data.running[:-1])
+    means = divide(sums, totals, unweighted / data.reaching)
     errors, weights = returns - means[data.steps], scaled * step_factors(problem)[data.steps]
     weights *= weights.sum() / (weights @ weights or 1)  # in rows' worth, for the ridge's sake
     regression = Regression(basis, np.arange(data.n_rows), data.actions, weights)
@@ -76,14 +76,21 @@ def corrected_returns(problem: Problem) -> Floats:
         reason = f"no episode runs past step {data.longest - 1}, short of the horizon"
         raise NoEstimate(Kind.UNDEFINED.because(reason))
     first_rows, censored = data.first_rows[data.longest_first], data.censored[data.longest_first]
+    weights = data.row_sample_weights[first_rows]
     return _corrected_returns(
-        first_rows, censored, data.running, data.rewards, data.ratios, problem.gamma
+        first_rows, censored, weights, data.running, data.rewards, data.ratios, problem.gamma
     )
 
 
 @compiled
 def _corrected_returns(
-    first_rows: Ints, censored: Bools, running: Ints, rewards: Floats, ratios: Floats, gamma: float
+    first_rows: Ints,
+    censored: Bools,
+    weights: Floats,
+    running: Ints,
+    rewards: Floats,
+    ratios: Floats,
+    gamma: float,
 ) -> Floats:
     """Episodes come longest first.
 
@@ -93,14 +100,17 @@ def _corrected_returns(
     returns, future = np.empty(len(rewards)), np.zeros(len(first_rows))
     for step in range(len(running) - 2, -1, -1):
         n_going_on = running[step + 1]
-        n_cut = censored[n_going_on : running[step]].sum()
-        mean = future[:n_going_on].mean() if n_cut and n_going_on else 0.0
+        ended = slice(n_going_on, running[step])
+        cut, going_on, mean = weights[ended][censored[ended]].sum(), 0.0, 0.0
+        if cut and n_going_on:
+            going_on = weights[:n_going_on].sum()
+            mean = (weights[:n_going_on] * future[:n_going_on]).sum() / going_on
         for episode in range(running[step]):
             ahead = future[episode]
             if episode >= n_going_on:
                 ahead = mean if censored[episode] else 0.0
-            elif n_cut:
-                ahead += (ahead - mean) * n_cut / n_going_on
+            elif cut:
+                ahead += (ahead - mean) * cut / going_on
             row = first_rows[episode] + step
             returns[row] = rewards[row] + gamma * ahead
             future[episode] = ratios[row] * returns[row] if ratios[row] else 0.0

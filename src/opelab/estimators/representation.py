@@ -36,7 +36,7 @@ def representation(problem: Problem) -> Representation:
     space, _ = data.numbered_states()
     kind.check(space.shape)
     if kind.is_table_for(data):
-        return Representation(Table(states_of_points(data), space.size, data.n_actions))
+        return _plain(data, Table(states_of_points(data), space.size, data.n_actions))
     if problem.features is not None:
         return problem.features
     if problem.sibling is not None:
@@ -46,17 +46,22 @@ def representation(problem: Problem) -> Representation:
     return features
 
 
+def _plain(data: Trajectories, basis: Basis) -> Representation:
+    weights = None if data.sample_weights is None else data.row_sample_weights
+    return Representation(basis, sample_weights=weights)
+
+
 def _learned(problem: Problem) -> Representation:
     data, kind = problem.data, problem.function_class
     rng, examples = problem.rng("features"), reward_examples(problem)
     target = _telling_probabilities(data.target_probs, examples)
     inputs = _inputs(problem, examples, target)
     if not problem.is_sequential:
-        return Representation(kind.learn(inputs, examples, rng))
+        return _plain(data, kind.learn(inputs, examples, rng))
 
     # A rough FQE on features that need no teaching says what better ones must predict.
     teacher = Linear("local", 1024, 0.1) if inputs.width <= PLANE else Linear("raw")
-    features = Representation(teacher.learn(inputs, examples, rng))
+    features = _plain(data, teacher.learn(inputs, examples, rng))
     if _errors_compound(problem, inputs, examples):
         examples = replace(examples, errors_compound=True)
         guide = features.basis if inputs.width <= PLANE else GUIDE.learn(inputs, examples, rng)
@@ -130,7 +135,7 @@ def reward_examples(problem: Problem) -> Examples:
         rows,
         data.actions[rows],
         data.rewards[rows, None],
-        np.ones(len(rows)),
+        data.row_sample_weights[rows],
         held_out,
         data.n_actions,
         is_sequential=problem.is_sequential,
@@ -199,14 +204,15 @@ def _values(problem: Problem, features: Representation, rows: Ints) -> Floats:
 
 def _emphasised(problem: Problem, basis: Basis, guide: Basis, sample: Ints) -> Representation:
     """The target's visits, according to the weighted averages of a local `guide`."""
-    data, fit = problem.data, _fit_to_sample(problem, Representation(guide), sample)
+    data, fit = problem.data, _fit_to_sample(problem, _plain(problem.data, guide), sample)
     occupancy = Occupancy(fit)
     theta = occupancy.reward_solvers[0].state_ratio(occupancy.by_period[0])
     chunks = guide.in_chunks(np.arange(data.n_rows))
     visits = np.concatenate([rows.at(theta, data.actions[at]) for at, rows in chunks])
     of_states = 1 - TARGET_SHARE + TARGET_SHARE * divide(visits, visits.mean(), 1.0)
+    features = _plain(data, basis)._replace(state_emphasis=of_states)
     if data.behavior_probs is None:
-        return Representation(basis, of_states)
+        return features
     # Capped, since a regression gains nothing from one row that outweighs the rest.
     ratios = np.minimum(data.ratios, 2 * data.n_actions)
-    return Representation(basis, of_states, 1 - TARGET_SHARE + TARGET_SHARE * ratios)
+    return features._replace(action_emphasis=1 - TARGET_SHARE + TARGET_SHARE * ratios)

@@ -42,6 +42,10 @@ class RowValues(NamedTuple):
         ahead[data.last_rows] = 0
         return ahead
 
+    def start_terms(self, data: Trajectories) -> Floats:
+        """(episodes,) of the mean of V(s_0)."""
+        return data.terms_of_mean(self.expected[data.first_rows])
+
     def errors(self, data: Trajectories, gamma: float, out: Floats | None = None) -> Floats:
         """(rows,) r + gamma V(s') - Q(s, a)."""
         out = np.empty(data.n_rows) if out is None else out

@@ -40,8 +40,9 @@ def outcome_weights(data: Trajectories, cut: Bools) -> Floats:
     terminated rows are thinned as much as the others were.
     """
     last_steps = data.lengths - 1
-    survivors = data.running[:-1] - sum_by(last_steps, data.terminated, data.longest)
-    kept = 1 - divide(sum_by(last_steps, cut, data.longest), survivors)
+    n_cut = data.ending_at(cut)
+    n_going_on = data.ending_at(~cut & ~data.terminated) + np.append(data.reaching[1:], 0)
+    kept = divide(n_going_on, n_going_on + n_cut, 1.0)
     weights = np.ones(data.n_rows)
     weights[data.last_rows] = np.where(data.terminated, kept[last_steps], ~cut)
     return weights

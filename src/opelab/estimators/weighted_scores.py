@@ -122,8 +122,11 @@ def overlap_of(problem: Problem, weights: StepWeights, stepwise: bool) -> Overla
     )
     after_end = (scales * (1 - shares.cumsum()))[data.lengths - 1]
     mean_weights += weights.rows.scaled[data.last_rows] * after_end
+    if data.sample_weights is not None:  # what is known is that they match the sample weights
+        mean_weights += 1 - data.sample_weights
     # An action that was never logged weighs at least as much as the target wants it.
     unlogged = np.bincount(data.actions, minlength=data.n_actions) == 0
+    unlogged &= data.logged_target_probs is None
     wanted = data.target_probs.sum(axis=0, dtype=np.float64)[unlogged] if unlogged.any() else [0]
     return Overlap(size, 0.0, mean_weights, float(max(wanted)))
 

@@ -12,15 +12,17 @@ from opelab.inference import Samples
 
 @dataclass(frozen=True)
 class RowWeights:
-    """Row i, at step t, weighs scaled[i] * exp(log_scale[t]). Each step's largest is 1."""
+    """Row i, at step t, weighs scaled[i] * exp(log_scale[t]). None is above 1."""
 
     scaled: Floats  # (rows,)
     log_scale: Floats  # (steps,)
 
     @classmethod
     def of(cls, data: Trajectories) -> RowWeights:
-        """The products rho_0 ... rho_t along each episode."""
+        """The products rho_0 ... rho_t along each episode, times its sample weight."""
         ratios = data.fresh_ratios()
+        if data.sample_weights is not None:
+            ratios[data.first_rows] *= data.sample_weights
         return cls.from_logs(data, log(ratios, out=ratios), accumulate=True)
 
     @classmethod
@@ -30,8 +32,12 @@ class RowWeights:
         return cls(frozen(np.exp(logs, out=logs)), log_scale)
 
     @classmethod
-    def equal(cls, data: Trajectories) -> RowWeights:
-        return cls(frozen(np.ones(data.n_rows)), np.zeros(data.longest))
+    def as_logged(cls, data: Trajectories) -> RowWeights:
+        """The sample weights alone."""
+        largest = data.row_sample_weights.max()
+        return cls(
+            frozen(data.row_sample_weights / largest), np.full(data.longest, np.log(largest))
+        )
 
 
 class StepWeights:

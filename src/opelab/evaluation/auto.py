@@ -23,7 +23,8 @@ class Auto(Estimator):
     given: DirectMethod | None = None
 
     def ladder(self, problem: Problem) -> list[Rung]:
-        logged_mean = Scores.unknown(float(problem.returns.mean()), problem.data.n_episodes)
+        data = problem.data
+        logged_mean = Scores.unknown(float(data.weighted(problem.returns).mean()), data.n_episodes)
         return rungs(problem, self.given) or [Rung("the logged mean", logged_mean)]
 
     def estimate(self, problem: Problem) -> Estimate:
@@ -35,7 +36,10 @@ class Auto(Estimator):
         figures = support_figures(problem)
         unsupported = figures.get("unsupported_mass", 0.0)
         status, reason = OK, _reason(problem, ladder, choice, unsupported)
-        if problem.data.behavior_is_estimated and not has_model(problem):
+        if problem.data.behavior_is_estimated and problem.data.logged_target_probs is not None:
+            cause = "it rests on estimated propensities alone, and no model can check them"
+            status = Kind.UNTRUSTED.because(cause)
+        elif problem.data.behavior_is_estimated and not has_model(problem):
             cause = "with neither states nor propensities, confounding cannot be seen"
             status = Kind.UNTRUSTED.because(cause)
             reason += " It holds only if actions were chosen without regard to the state."
@@ -59,7 +63,9 @@ def _too_wide(unsupported: float) -> Status:
 def _reason(problem: Problem, ladder: list[Rung], choice: Choice, unsupported: float) -> str:
     first, rung = ladder[0], choice.rung
     checks = [x for x in ladder if x.depth >= rung.depth and x is not rung and not x.has_given_out]
-    if not first.is_model:
+    if problem.data.logged_target_probs is not None:
+        why = "the target is known only at the logged actions, which is too little for a model"
+    elif not first.is_model:
         why = "the states are missing, or repeat too seldom for a table"
     elif first.is_rejected:
         why = "the log shows that its state hides something"

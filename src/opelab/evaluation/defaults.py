@@ -26,7 +26,7 @@ def _reason_to_skip(problem: Problem, name: str, intervals: bool) -> str | None:
     """Costs are rough seconds from sizes alone, and so the same on any machine."""
     data = problem.data
     if data.space is None:
-        return "it needs a 'state' column or 'obs_*' columns"
+        return data.why_no_model
     if name == "mrdr" and data.behavior_dist is None:
         return "it needs 'behavior_prob_<action>' for every action"
     n_pairs = data.space.size * data.n_actions

@@ -33,7 +33,8 @@ def support_figures(problem: Problem) -> dict[str, float]:
             }
     if data.behavior_probs is None:
         return {}
-    return {"unsupported_mass": unsupported_share(data, np.full(data.n_rows, 1 / data.n_rows))[0]}
+    visits = data.row_sample_weights / data.reaching.sum()
+    return {"unsupported_mass": unsupported_share(data, visits)[0]}
 
 
 def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, Any]:
@@ -125,7 +126,9 @@ def warn(
             "The estimates assume that cuts do not depend on the state."
         )
     if problem.reward_range is not None and figures["guaranteed_lower"] is None:
-        warnings.append("There is no guaranteed lower bound, since that needs logged propensities.")
+        warnings.append(
+            "There is no guaranteed lower bound: that needs logged propensities, and no --weight."
+        )
     if "auto" in estimates and estimates["auto"].status.kind is Kind.UNTRUSTED:
         warnings.append("This log cannot pin the value down. Read the interval, not the number.")
     return warnings + _conflicts(estimates)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opelab.data import DataError, Trajectories
-from opelab.data.arrays import Floats
+from opelab.data.arrays import Floats, unmasked
 from opelab.estimators import DirectMethod, DoublyRobust, Problem, QFunction
 from opelab.inference import Scores
 
@@ -18,7 +18,9 @@ class GivenQ(DirectMethod):
 
     @classmethod
     def of(cls, q: ArrayLike, data: Trajectories) -> GivenQ:
-        values = np.asarray(q, dtype=np.float64)
+        if data.logged_target_probs is not None:
+            raise DataError(f"q cannot be used: {data.why_no_model}")
+        values = unmasked(q)
         if values.ndim == 3 and len(values) == data.n_episodes and values.shape[1] >= data.longest:
             full = len(values) * values.shape[1] == data.n_rows
             real = None if full else np.arange(values.shape[1]) < data.lengths[:, None]

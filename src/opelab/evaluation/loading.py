@@ -1,12 +1,14 @@
 """`read_logs`: a user's episodes, with their target policy."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from opelab.data import Trajectories
 from opelab.data.reading.logs import read_episodes
-from opelab.policies.targets import with_same_actions, with_target
+from opelab.policies.targets import target_columns, with_target
 
 
 def read_logs(
@@ -15,24 +17,33 @@ def read_logs(
     columns: Mapping[str, str] | None = None,
     horizon: int | None = None,
     target: Any = None,
+    weight: str | None = None,
 ) -> Trajectories:
     """Read a file, a folder of parts, a data frame, or another library's dataset.
 
     `columns` maps our names to yours, as in {"reward": "click"}. The horizon is the longest
-    episode unless it is given. `target` replaces the `target_prob_<action>` columns: "uniform",
-    a table with a row for each state, or a callable from observations to probabilities.
+    episode unless it is given. `target` replaces the log's own: "uniform", "columns:PREFIX", a
+    table with a row for each state, a classifier, or a callable from observations to
+    probabilities. `weight` is the column that says how many episodes each stands for.
     """
-    data = read_episodes(source, columns or {}, horizon)
-    return data if target is None else with_target(data, target)
+    if isinstance(source, Mapping) and getattr(target, "ndim", 0) == 3:
+        source, target = {**source, "action_dist": target}, None
+    data = read_for(target, source, columns or {}, horizon, weight)
+    return data if target is None or target_columns(target) else with_target(data, target)
 
 
-def with_target_columns(
-    data: Trajectories, source: object, columns: Mapping[str, str]
+def read_for(
+    target: Any, source: object, columns: Mapping[str, str], horizon: int | None, weight: str | None
 ) -> Trajectories:
-    """The log that was read from `source`, with the target that `columns` find there. The states,
-    which are most of the work, are not read again."""
-    other = read_episodes(source, columns, data.horizon, with_states=False)
-    data, other = with_same_actions([data, other])
-    return replace(
-        data, target_probs=other.target_probs, has_target=other.has_target, target_policy=None
+    """With the columns that this target needs, and no others that speak of one."""
+    columns = {**columns, **({} if weight is None else {"weight": weight})}
+    data = read_episodes(
+        source, columns | target_columns(target), horizon, with_target=target is None
     )
+    source = Path(source).absolute() if isinstance(source, str | os.PathLike) else source
+
+    def with_columns(more: Mapping[str, str]) -> Trajectories:
+        # The states, which are most of the work, are not read again.
+        return read_episodes(source, {**columns, **more}, horizon, with_states=False)
+
+    return replace(data, with_columns=with_columns)

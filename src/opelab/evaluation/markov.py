@@ -115,10 +115,12 @@ class _Centred(NamedTuple):
 @shared
 def _centred_errors(problem: Problem) -> _Centred:
     data, weights = problem.data, outcome_weights(problem.data, problem.data.censored)
+    weighted = data.weighted_rows(weights)
     keys, pairs = factorize(data.numbered_states()[1] * data.n_actions + data.actions)
     errors, counts = Residuals.of(problem, FQE()).errors, sum_by(pairs, weights, len(keys))
-    errors = errors - divide(sum_by(pairs, weights * errors, len(keys)), counts)[pairs]
-    errors *= weights
+    sums, totals = (sum_by(pairs, x, len(keys)) for x in (weighted * errors, weighted))
+    errors = errors - divide(sums, totals)[pairs]
+    errors *= weighted
     largest = max(errors.max(), -errors.min())
     is_rounding = largest <= 1e-9 * problem.largest_reward * problem.duration(data.horizon)
     errors *= 0 if is_rounding else 1 / largest

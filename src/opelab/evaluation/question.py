@@ -41,12 +41,23 @@ def make_problem(
         function_class = function_class_named(function_class)
     if data.behavior_probs is None:
         data = with_estimated_behavior(data, seed)
+    data = as_far_as_target_is_known(data)
     return Problem(data, gamma, function_class, seed, reward_range, return_range, level)
+
+
+def as_far_as_target_is_known(data: Trajectories) -> Trajectories:
+    """The logged action's probability gives weights. A model needs those of all actions."""
+    if data.logged_target_probs is None:
+        return data
+    return replace(data, space=None, states=None, final_states=None, behavior_dist=None)
 
 
 def check_question(data: Trajectories, reward_range: Range | None, level: float = 0.95) -> None:
     if not data.has_target:
-        problem = "there is no target policy; add such a column for every action, or give --target"
+        problem = (
+            "there is no target policy; add such a column for every action, or 'target_action', "
+            "or give --target"
+        )
         raise DataError(problem, column="target_prob_<action>")
     if not 0.5 <= level < 1:
         raise DataError(f"the level must be from 0.5 to below 1, such as 0.95, not {level}")

@@ -10,11 +10,12 @@ import numpy as np
 from opelab.data import DataError, Trajectories
 from opelab.estimators import Naive, Problem
 from opelab.evaluation.evaluating import require_trajectories, run
-from opelab.evaluation.question import check_question, make_problem
+from opelab.evaluation.question import as_far_as_target_is_known, check_question, make_problem
 from opelab.evaluation.result import Evaluation, plain
 from opelab.inference import interval
 from opelab.inference.ladder import Rung, climb, differences
-from opelab.policies.targets import with_same_actions, with_target
+from opelab.policies.action_sets import with_same_actions
+from opelab.policies.targets import with_target
 
 BEHAVIOR = "behavior"
 RUN_OPTIONS = ("estimators", "intervals", "q", "track")
@@ -89,7 +90,15 @@ def _candidate(data: Trajectories, name: str, target: Any) -> Trajectories:
 
 def _is_same_log(one: Trajectories, other: Trajectories) -> bool:
     """The targets may name different actions beyond those logged."""
-    fields = ("offsets", "rewards", "terminated", "horizon", "states", "behavior_probs")
+    fields = (
+        "offsets",
+        "rewards",
+        "terminated",
+        "horizon",
+        "states",
+        "behavior_probs",
+        "sample_weights",
+    )
     places = np.array([one.labels.index(x) if x in one.labels else -1 for x in other.labels])
     return np.array_equal(one.actions, places[other.actions]) and all(
         np.array_equal(getattr(one, name), getattr(other, name)) for name in fields
@@ -100,26 +109,31 @@ def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any
     """History, propensities and features are worked out once, for the candidates' mean policy."""
     for log in logs:
         check_question(log, None)
-    mean = logs[0]
-    if len(logs) > 1 and mean.space is not None:
-        policies = [log.target_policy for log in logs if log.target_policy]
+    whole = [log for log in logs if log.logged_target_probs is None] or logs[:1]
+    mean = whole[0]
+    if len(whole) > 1 and mean.space is not None:
+        policies = [log.target_policy for log in whole if log.target_policy]
         mean = replace(
             mean,
-            target_probs=sum((log.target_probs for log in logs[1:]), mean.target_probs) / len(logs),
+            target_probs=sum((log.target_probs for log in whole[1:]), mean.target_probs)
+            / len(whole),
             target_policy=(lambda seen: np.mean([policy(seen) for policy in policies], axis=0))
-            if len(policies) == len(logs)
+            if len(policies) == len(whole)
             else None,
         )
     common = make_problem(mean, gamma, **options)
-    common.candidates = tuple(log.target_probs for log in logs)
+    common.candidates = tuple(log.target_probs for log in whole)
     data, added_notes = common.data, common.data.notes[len(mean.notes) :]
     return [
         common.variant(
-            data=replace(
-                data,
-                target_probs=log.target_probs,
-                target_policy=log.target_policy if data.space is mean.space else None,
-                notes=log.notes + added_notes,
+            data=as_far_as_target_is_known(
+                replace(
+                    data,
+                    target_probs=log.target_probs,
+                    logged_target_probs=log.logged_target_probs,
+                    target_policy=log.target_policy if data.space is mean.space else None,
+                    notes=log.notes + added_notes,
+                )
             ),
             sibling=common,
         )

@@ -32,16 +32,18 @@ class Representation(NamedTuple):
     state_emphasis: Floats | None = None  # (rows,) with mean 1
     action_emphasis: Floats | None = None  # (rows,) with mean 1 in each state
     periods: Periods = Periods()
+    sample_weights: Floats | None = None  # (rows,) how many each stands for
 
     def weights(self, rows: Ints, *, of_states: bool = False) -> Floats:
         weights = np.ones(len(rows))
-        for factor in (self.state_emphasis, None if of_states else self.action_emphasis):
+        of_actions = None if of_states else self.action_emphasis
+        for factor in (self.state_emphasis, of_actions, self.sample_weights):
             if factor is not None:
                 weights *= factor[rows]
         return weights
 
     def select(self, rows: Ints, points: Ints) -> Representation:
-        of_states, of_actions = (
-            None if x is None else x[rows] for x in (self.state_emphasis, self.action_emphasis)
-        )
-        return Representation(self.basis.select(points), of_states, of_actions, self.periods)
+        factors = self.state_emphasis, self.action_emphasis, self.sample_weights
+        of_states, of_actions, weights = (None if x is None else x[rows] for x in factors)
+        basis = self.basis.select(points)
+        return Representation(basis, of_states, of_actions, self.periods, weights)

@@ -24,7 +24,7 @@ class Samples:
         order = np.argsort(-longest, kind="stable")
         self._group = frozen(np.argsort(order)[group])
         self._draws = draws[order]
-        self.n_episodes = sum_by(self._group, None, len(draws)) @ self._draws
+        self.n_episodes = sum_by(self._group, data.sample_weights, len(draws)) @ self._draws
 
         # Sums by step and group are stored in dense bands of steps, each as wide as the groups
         # that reach it. So one long episode does not cost longest * groups.
@@ -50,7 +50,8 @@ class Samples:
 
     def mean(self, by_episode: Floats) -> Floats:
         """(samples,) the mean over episodes."""
-        return sum_by(self._group, by_episode, len(self._draws)) @ self._draws / self.n_episodes
+        sums = sum_by(self._group, self._data.weighted(by_episode), len(self._draws))
+        return sums @ self._draws / self.n_episodes
 
     def step_sums(
         self, weights: Floats, values: Floats | None = None, *, skip_last: bool = False

@@ -8,13 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Array, Floats, Ints, chunks, sum_by
+from opelab.data.arrays import Array, Floats, Ints, chunks, factorize, sum_by
+from opelab.data.states import number_states
 from opelab.function_classes import BestHeldOut
 from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal, rows_of_frequent_actions
-from opelab.policies.classifiers import classifier
+from opelab.policies.classifiers import Labelled, classifier
 
 MAX_ROWS, MAX_PROBABILITIES = 100_000, 10**7  # that a model learns from
 MAX_KEPT_PROBABILITIES = 3 * 10**7  # past this only the logged action's is kept
+MAX_OPTIONS = 100  # actions whose being allowed is a predictor
 DETERMINISTIC = 0.97  # the mean probability of the logged actions; a rule's edges are blurred
 STRENGTHS = 2.0 ** np.arange(-6, 13)  # of a prior on counts, in rows
 LIKENESSES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)  # the target's share in it
@@ -36,14 +38,17 @@ def with_estimated_behavior(data: Trajectories, seed: int = 0) -> Trajectories:
         inputs, progress = _inputs(data, folds, sample), data.steps / data.longest
 
         def predictors(rows: Ints) -> Array:
-            return np.column_stack([inputs[rows], (3 * progress[rows] - 1.5).astype(np.float32)])
+            options = [] if data.allowed is None else [data.allowed[rows, :MAX_OPTIONS] - 0.5]
+            others = np.column_stack([3 * progress[rows] - 1.5, *options])
+            return np.hstack([inputs[rows], others.astype(np.float32)])
 
-        method, classify = classifier(
-            predictors(sample), data.actions[sample], folds[sample], data.n_actions
+        examples = Labelled(
+            predictors(sample), data.actions[sample], data.row_sample_weights[sample]
         )
+        method, classify = classifier(examples, folds[sample], data.n_actions)
 
         def model(rows: Ints) -> Array:
-            return classify(predictors(rows), folds[rows])
+            return _among_allowed(data, rows, classify(predictors(rows), folds[rows]))
 
     is_kept = data.n_rows * data.n_actions <= MAX_KEPT_PROBABILITIES
     logged, kept = np.empty(data.n_rows), []
@@ -68,6 +73,13 @@ def is_deterministic(data: Trajectories) -> bool:
     return probs is not None and data.n_actions > 1 and bool(probs.mean() >= least)
 
 
+def _among_allowed(data: Trajectories, rows: Ints, probs: Array) -> Array:
+    if data.allowed is None:
+        return probs
+    probs = probs * data.allowed[rows]
+    return probs / probs.sum(axis=1, keepdims=True)
+
+
 def _inputs(data: Trajectories, folds: Ints, sample: Ints) -> Inputs:
     space, states = data.numbered_states()
     rows = np.arange(data.n_rows)
@@ -76,33 +88,51 @@ def _inputs(data: Trajectories, folds: Ints, sample: Ints) -> Inputs:
     return Inputs.of(space, states, folds, sample, signals)
 
 
+def _popularity(data: Trajectories, sample: Ints) -> Floats:
+    """Each action's share of the rows, were all of them allowed: Luce's choice model."""
+    counts = sum_by(data.actions, data.row_sample_weights, data.n_actions) + 0.5
+    shares = counts
+    if data.allowed is not None:
+        allowed, weights = data.allowed[sample] * 1.0, data.row_sample_weights[sample]
+        for _ in range(20):
+            shares = counts / ((weights / (allowed @ shares)) @ allowed + 1 / shares.sum())
+    return shares / shares.sum()
+
+
 def _counts(data: Trajectories, folds: Ints, sample: Ints) -> Model:
     """A state's counts in the other folds, plus some actions spread as they are overall and as the
     target spreads them. A target is often a variant of the behaviour policy, and if that went
     unnoticed, an action that both favour would weigh far too much wherever it is unseen."""
     states = np.zeros(data.n_rows, dtype=np.int64) if data.states is None else data.states
+    weights = np.array(data.row_sample_weights)
+    if data.allowed is not None:  # each set of options has counts of its own
+        options = number_states(np.packbits(data.allowed, axis=1))[1]
+        states = factorize(states * (options.max() + 1) + options)[1]
     own = sparse.csr_array(
-        (np.ones(data.n_rows), (states * N_FOLDS + folds, data.actions)),
+        (weights, (states * N_FOLDS + folds, data.actions)),
         shape=((states.max() + 1) * N_FOLDS, data.n_actions),
     )
     totals = sum((own[fold::N_FOLDS] for fold in range(1, N_FOLDS)), own[::N_FOLDS])
-    overall = sum_by(data.actions, None, data.n_actions) + 0.5
-    overall /= overall.sum()
+    overall = _popularity(data, sample)
 
     def counts_at(rows: Ints) -> Floats:
         return (totals[states[rows]] - own[states[rows] * N_FOLDS + folds[rows]]).toarray()
 
     def prior_at(rows: Ints, likeness: float) -> Floats:
-        return (1 - likeness) * overall + likeness * data.target_probs[rows]
+        target = data.target_probs[rows] if likeness else np.zeros((len(rows), 1))
+        return _among_allowed(data, rows, (1 - likeness) * overall + likeness * target)
 
     sampled, logged = counts_at(sample), (np.arange(len(sample)), data.actions[sample])
     taken, sizes = sampled[logged], sampled.sum(axis=1)
-    likenesses = (0.0,) if data.states is None else LIKENESSES
+    likenesses = (
+        LIKENESSES if data.states is not None and data.logged_target_probs is None else (0.0,)
+    )
     priors = {likeness: prior_at(sample, likeness)[logged] for likeness in likenesses}
 
     def likelihood(setting: tuple[float, float]) -> float:
         strength, likeness = setting
-        return float(np.log((taken + strength * priors[likeness]) / (sizes + strength)).sum())
+        probs = (taken + strength * priors[likeness]) / (sizes + strength)
+        return float(weights[sample] @ np.log(probs))
 
     def model(rows: Ints) -> Floats:
         counts = counts_at(rows) + strength * prior_at(rows, likeness)

@@ -1,7 +1,7 @@
 """The chance of each action given features: a logistic regression, and trees for what it misses."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,17 @@ SIGNIFICANT = 2.0  # standard errors by which a richer model must do better on h
 MAX_ACTIONS_FOR_TREES, MAX_ROWS_FOR_TREES, MAX_ROUNDS = 32, 50_000, 60
 
 
+class Labelled(NamedTuple):
+    x: Array
+    y: Ints
+    weights: Floats  # about 1
+
+    def where(self, chosen: Array) -> Labelled:
+        return Labelled(self.x[chosen], self.y[chosen], self.weights[chosen])
+
+
 def classifier(
-    x: Array, y: Ints, folds: Ints, n_actions: int
+    rows: Labelled, folds: Ints, n_actions: int
 ) -> tuple[str, Callable[[Array, Ints], Array]]:
     """Its name, and its probabilities for any predictors and their folds.
 
@@ -26,18 +35,20 @@ def classifier(
     held_out = folds == 0
     if held_out.all() or not held_out.any():
         return "the actions' frequencies", lambda x, _: np.full((len(x), n_actions), 1 / n_actions)
-    penalty, partial = _best_penalty(x, y, n_actions, held_out)
-    weights = _logistic(x, y, penalty, partial)
-    plain = _scores(x[held_out], partial)
-    exploration, fit = _best_exploration(plain, y[held_out])
+    penalty, partial = _best_penalty(
+        rows.where(~held_out), checks := rows.where(held_out), n_actions
+    )
+    weights = _logistic(rows, penalty, partial)
+    plain = _scores(checks.x, partial)
+    exploration, fit = _best_exploration(plain, checks)
 
     if 2 <= n_actions <= MAX_ACTIONS_FOR_TREES:
-        first = _boost(x, y, _scores(x, partial), held_out, None)
-        boosted = plain + first.predict(x[held_out], raw_score=True, num_threads=1)
-        richer_exploration, richer = _best_exploration(boosted, y[held_out])
+        first = _boost(rows, _scores(rows.x, partial), held_out, None)
+        boosted = plain + first.predict(checks.x, raw_score=True, num_threads=1)
+        richer_exploration, richer = _best_exploration(boosted, checks)
         if _is_better(richer, fit):
-            start, n_rounds = _scores(x, weights), first.best_iteration
-            others = [_boost(x, y, start, folds == fold, n_rounds) for fold in range(1, N_FOLDS)]
+            start, n_rounds = _scores(rows.x, weights), first.best_iteration
+            others = [_boost(rows, start, folds == fold, n_rounds) for fold in range(1, N_FOLDS)]
             models = [(partial, first), *((weights, trees) for trees in others)]
             return "a logistic regression and cross-fitted boosted trees", lambda x, folds: _mixed(
                 _boosted_scores(x, folds, models), richer_exploration
@@ -60,20 +71,22 @@ def _mixed(scores: Array, exploration: float) -> Floats:
     return (1 - exploration) * _softmax(scores.astype(np.float64)) + exploration / scores.shape[1]
 
 
-def _logistic(x: Array, y: Ints, penalty: float, start: Floats) -> Floats:
+def _logistic(examples: Labelled, penalty: float, start: Floats) -> Floats:
     """(inputs + 1, actions) the weights, with the intercepts last."""
     from scipy.optimize import minimize
 
-    rows, counts = np.arange(len(y)), np.bincount(y, minlength=start.shape[1])
+    x, y, importance = examples
+    rows, counts = np.arange(len(y)), np.bincount(y, importance, start.shape[1])
     penalties = np.append(np.full(x.shape[1], penalty), 1e-3)[:, None]
     # Each weight is measured in its standard error, which makes the loss nearly round.
-    units = 1 / np.sqrt(counts * (1 - counts / len(y)) + 1 + penalties)
+    units = 1 / np.sqrt(counts * (1 - counts / counts.sum()) + 1 + penalties)
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         weights = flat.reshape(start.shape) * units
         errors = _softmax(_scores(x, weights))
-        cost = -np.log(errors[rows, y] + 1e-30).sum(dtype=np.float64)
+        cost = -importance @ np.log(errors[rows, y] + 1e-30)
         errors[rows, y] -= 1
+        errors *= importance[:, None]
         slope = np.vstack([x.T @ errors, errors.sum(axis=0)]) + penalties * weights
         return cost + np.sum(penalties * weights**2) / 2, (slope * units).ravel()
 
@@ -82,24 +95,27 @@ def _logistic(x: Array, y: Ints, penalty: float, start: Floats) -> Floats:
     return best.reshape(start.shape) * units
 
 
-def _best_penalty(x: Array, y: Ints, n_actions: int, held_out: Array) -> tuple[float, Floats]:
+def _best_penalty(training: Labelled, held_out: Labelled, n_actions: int) -> tuple[float, Floats]:
     """It is lowered for as long as held-out rows gain. Also the fit without those rows."""
-    weights = np.zeros((x.shape[1] + 1, n_actions))
-    weights[-1] = np.log(np.bincount(y, minlength=n_actions) + 0.5)
-    training, best = (x[~held_out], y[~held_out]), (-np.inf, PENALTIES[0], weights)
+    weights = np.zeros((training.x.shape[1] + 1, n_actions))
+    weights[-1] = np.log(np.bincount(training.y, training.weights, n_actions) + 0.5)
+    best = -np.inf, PENALTIES[0], weights
     for penalty in PENALTIES:
-        weights = _logistic(*training, penalty, weights)
-        likelihood = _best_exploration(_scores(x[held_out], weights), y[held_out])[1].sum()
+        weights = _logistic(training, penalty, weights)
+        likelihood = _best_exploration(_scores(held_out.x, weights), held_out)[1].sum()
         if likelihood <= best[0]:
             break
         best = likelihood, penalty, weights
     return best[1:]
 
 
-def _best_exploration(scores: Array, y: Ints) -> tuple[float, Floats]:
+def _best_exploration(scores: Array, rows: Labelled) -> tuple[float, Floats]:
     """The least share, unless a greater one is clearly better; and each row's log-likelihood."""
-    logged = _softmax(scores)[np.arange(len(y)), y].astype(np.float64)
-    fits = {share: np.log((1 - share) * logged + share / scores.shape[1]) for share in EXPLORATION}
+    logged = _softmax(scores)[np.arange(len(rows.y)), rows.y].astype(np.float64)
+    fits = {
+        share: rows.weights * np.log((1 - share) * logged + share / scores.shape[1])
+        for share in EXPLORATION
+    }
     best = max(EXPLORATION, key=lambda share: fits[share].sum())
     # Twice the gain in log-likelihood is a squared standard score.
     is_clear = 2 * (fits[best] - fits[EXPLORATION[0]]).sum() > SIGNIFICANT**2
@@ -112,7 +128,7 @@ def _is_better(fit: Floats, other: Floats) -> bool:
     return bool(gains.sum() > SIGNIFICANT * gains.std() * len(gains) ** 0.5 + 1)
 
 
-def _boost(x: Array, y: Ints, start: Array, held_out: Array, n_rounds: int | None) -> Any:
+def _boost(examples: Labelled, start: Array, held_out: Array, n_rounds: int | None) -> Any:
     """Without `n_rounds`, until the held-out rows gain no more."""
     import lightgbm
 
@@ -121,7 +137,8 @@ def _boost(x: Array, y: Ints, start: Array, held_out: Array, n_rounds: int | Non
 
     def rows(chosen: Array, like: Any = None) -> Any:
         at = np.flatnonzero(chosen)[:MAX_ROWS_FOR_TREES]
-        return lightgbm.Dataset(x[at], y[at], like, init_score=start[at], params=settings)
+        x, y, weights = examples.where(at)
+        return lightgbm.Dataset(x, y, like, weights, init_score=start[at], params=settings)
 
     training = rows(~held_out)
     if n_rounds is not None:

@@ -3,9 +3,11 @@
 import numpy as np
 
 from opelab.data import DataError, Trajectories
-from opelab.data.arrays import Floats, Ints, frozen
+from opelab.data.arrays import Array, Floats, Ints, frozen
+from opelab.data.reading.action_labels import action_label
 from opelab.data.reading.actions import columns_by_action
-from opelab.data.reading.names import action_label
+from opelab.data.reading.labels import label_key
+from opelab.data.reading.names import Names
 from opelab.data.reading.table import Table
 from opelab.data.validation import check_distributions
 
@@ -15,7 +17,7 @@ PROBABILITY_COLUMNS = ("prob", "probability", "target_prob")
 def read_policy_table(source: object, data: Trajectories) -> tuple[tuple[str, ...], Floats]:
     """The table's actions, and their probabilities in each of the data's states."""
     space, states = data.numbered_states()
-    table = Table(source, {}, landmark="state")
+    table = Table(source, Names({}, is_log=False))
     if "state" not in table or space.features is not None:
         problem = (
             "both the log and the target's table need this column; for features use a callable"
@@ -29,9 +31,8 @@ def read_policy_table(source: object, data: Trajectories) -> tuple[tuple[str, ..
     except DataError as error:
         raise error.at(table.place(int(np.argmax(codes == error.row))), "<action>") from None
 
-    place = {str(label): index for index, label in enumerate(known)}
     wanted = space.observations(np.arange(space.size))
-    rows = np.array([place.get(str(label), -1) for label in wanted])
+    rows = _places_among(known, wanted)
     if (missing := rows[states] < 0).any():
         row = int(missing.argmax())
         problem = f"state '{wanted[states[row]]}' is not in {table.name}; add a row for it"
@@ -39,9 +40,22 @@ def read_policy_table(source: object, data: Trajectories) -> tuple[tuple[str, ..
     return labels, probs[rows]
 
 
+def _places_among(known: Array, wanted: Array) -> Ints:
+    """A label as it is spelt, or else the only one that is spelt much like it; or -1."""
+    exact = {str(label): index for index, label in enumerate(known)}
+    if all(str(label) in exact for label in wanted):
+        return np.array([exact[str(label)] for label in wanted])
+    alike: dict[str, int] = {}
+    for label, index in exact.items():
+        alike[label_key(label)] = -1 if label_key(label) in alike else index
+    return np.array([exact.get(str(x), alike.get(label_key(str(x)), -1)) for x in wanted])
+
+
 def _wide(table: Table, states: Ints, n_states: int) -> tuple[tuple[str, ...], Floats]:
     prefix = next((p for p in ("target_prob_", "prob_") if table.family(p)), "")
-    columns = {x: name for x, name in columns_by_action(table, prefix).items() if name != "state"}
+    columns = {
+        x: name for x, name in columns_by_action(table, prefix, ()).items() if name != "state"
+    }
     if not columns:
         raise DataError("it needs a column of probabilities for each action", place=table.name)
     _refuse_repeats(table, states)
@@ -53,7 +67,7 @@ def _wide(table: Table, states: Ints, n_states: int) -> tuple[tuple[str, ...], F
 def _long(table: Table, states: Ints, n_states: int) -> tuple[tuple[str, ...], Floats]:
     """With no column of probabilities, each state's one action is certain."""
     codes, values = table.labels("action")
-    labels, actions = np.unique([action_label(str(v)) for v in values], return_inverse=True)
+    labels, actions = np.unique([action_label(v) for v in values], return_inverse=True)
     column = next((name for name in PROBABILITY_COLUMNS if name in table), None)
     _refuse_repeats(table, states * len(labels) + actions[codes] if column else states)
     probs = np.zeros((n_states, len(labels)))

@@ -1,11 +1,13 @@
-"""The action column, and the columns of probabilities that name actions."""
+"""The action column, and the other columns that name actions."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints
-from opelab.data.reading.names import action_label, in_order, is_whole
+from opelab.data.arrays import Bools, Floats, Ints
+from opelab.data.reading.action_labels import action_label, in_order, is_whole, matched, value_of
+from opelab.data.reading.ordering import stacked
 from opelab.data.reading.table import Table
 from opelab.data.validation import check_size
 from opelab.errors import DataError
@@ -13,25 +15,39 @@ from opelab.errors import DataError
 MAX_FRACTIONAL_ACTIONS = 20
 
 
-def columns_by_action(table: Table, prefix: str) -> dict[str, str]:
-    columns: dict[str, str] = {}
-    for name in table.family(prefix):
-        if columns.setdefault(action_label(name.removeprefix(prefix)), name) != name:
-            raise DataError(
-                "two columns name this action; remove one", column=name, place=table.name
-            )
+class Actions(NamedTuple):
+    """Arrays are in the episodes' order."""
+
+    taken: Ints  # (rows,) places among the labels
+    labels: tuple[str, ...]
+    spellings: tuple[str, ...]  # of those that were logged
+    target_probs: Floats | None  # (rows, actions)
+    behavior_probs: Floats | None
+    allowed: Bools | None
+
+
+def columns_by_action(table: Table, prefix: str, known: Sequence[str]) -> dict[str, str]:
+    names, columns = table.family(prefix), dict[str, str]()
+    for label, name in zip(
+        matched((x.removeprefix(prefix) for x in names), known), names, strict=True
+    ):
+        if columns.setdefault(label, name) != name:
+            problem = "two columns name this action; remove one"
+            raise DataError(problem, column=name, place=table.name)
     return columns
 
 
-def read_actions(table: Table, order: Ints, lengths: Ints) -> tuple[Ints, tuple[str, ...]]:
-    """Each step's action, as a place among the labels. Probability columns may add labels."""
+def read_actions(table: Table, order: Ints, lengths: Ints, *, with_target: bool) -> Actions:
+    """The policies' columns may add labels that were never logged."""
     codes, values = table.labels("action")
-    logged = [action_label(str(value)) for value in values]
-    targets = columns_by_action(table, "target_prob_")
-    behaviors = columns_by_action(table, "behavior_prob_")
+    spellings = tuple(map(str, values))
+    logged = [action_label(spelling) for spelling in spellings]
+    targets = columns_by_action(table, "target_prob_", logged)
+    behaviors = columns_by_action(table, "behavior_prob_", logged)
 
     def refuse(bad_labels: Sequence[bool], problem: str) -> None:
-        table.refuse(np.array(bad_labels)[codes], "action", problem)
+        if any(bad_labels):
+            table.refuse(np.array(bad_labels)[codes], "action", problem)
 
     fractional = [label not in targets and _is_fraction(label) for label in logged]
     if sum(fractional) > min(MAX_FRACTIONAL_ACTIONS, table.n_rows / 2):
@@ -42,36 +58,64 @@ def read_actions(table: Table, order: Ints, lengths: Ints) -> tuple[Ints, tuple[
             padding, "it looks like padding; remove such rows, or give a real action another label"
         )
     for prefix, columns in (("target_prob_", targets), ("behavior_prob_", behaviors)):
-        if columns:
-            refuse(
-                [x not in columns for x in logged],
-                f"this action has no {prefix}<action> column; add one",
-            )
+        problem = f"this action has no {prefix}<action> column; add one"
+        refuse([bool(columns) and x not in columns for x in logged], problem)
 
-    labels = in_order([*logged, *targets, *behaviors])
+    is_chosen = with_target and not targets and "target_action" in table
+    choices, chosen = _choices(table, logged) if is_chosen else (codes, [])
+    labels = in_order([*logged, *targets, *behaviors, *chosen])
     check_size(table.n_rows, len(labels), table.name)
     place = {label: index for index, label in enumerate(labels)}
-    return np.array([place[label] for label in logged])[codes[order]], labels
+    taken = np.array([place[label] for label in logged])[codes[order]]
+    target_probs = _probabilities(table, targets, labels, order)
+    if is_chosen:
+        target_probs = np.zeros((table.n_rows, len(labels)))
+        target_probs[
+            np.arange(table.n_rows), np.array([place[x] for x in chosen])[choices[order]]
+        ] = 1
+    behavior_probs = _probabilities(table, behaviors, labels, order)
+    allowed = _allowed(table, labels, order, taken)
+    return Actions(taken, labels, spellings, target_probs, behavior_probs, allowed)
 
 
-def read_probabilities(
-    table: Table, prefix: str, labels: tuple[str, ...], order: Ints
+def _choices(table: Table, logged: list[str]) -> tuple[Ints, list[str]]:
+    codes, values = table.labels("target_action")
+    chosen = matched(values, logged)
+    if set(chosen).isdisjoint(logged) and len(set(logged)) > 1:
+        problem = f"no action in this column was ever logged; spell them as {', '.join(logged[:9])}"
+        table.fail(0, "target_action", problem)
+    return codes, chosen
+
+
+def _probabilities(
+    table: Table, columns: dict[str, str], labels: tuple[str, ...], order: Ints
 ) -> Floats | None:
-    """(rows, actions). An action that is never logged and has no column has probability 0."""
-    if not (columns := columns_by_action(table, prefix)):
+    """An action that is never logged and has no column has probability 0."""
+    if not columns:
         return None
-    probs = np.zeros((table.n_rows, len(labels)))
+    never = np.broadcast_to(0.0, table.n_rows)
+    return stacked(
+        (table.numbers(columns[x]) if x in columns else never for x in labels), len(labels), order
+    )
+
+
+def _allowed(table: Table, labels: tuple[str, ...], order: Ints, taken: Ints) -> Bools | None:
+    """An action with no such column is always allowed, and a column for no action is not one."""
+    columns = columns_by_action(table, "allowed_", labels)
+    if columns.keys().isdisjoint(labels):
+        return None
+    allowed = np.ones((len(labels), table.n_rows), dtype=bool)
     for index, label in enumerate(labels):
         if label in columns:
-            probs[:, index] = table.numbers(columns[label])[order]
-    return probs
+            allowed[index] = table.flags(columns[label])[order]
+            if (clash := ~allowed[index] & (taken == index)).any():
+                problem = "the action was taken, so it must have been allowed; correct one of them"
+                table.fail(int(order[clash.argmax()]), columns[label], problem)
+    return allowed.T
 
 
 def _is_fraction(label: str) -> bool:
-    try:
-        return not is_whole(label) and not float(label).is_integer()
-    except ValueError:
-        return False
+    return value_of(label) is not None and not is_whole(label)
 
 
 def _only_trails(marked: Ints, lengths: Ints) -> bool:

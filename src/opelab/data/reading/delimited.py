@@ -1,82 +1,168 @@
-"""CSV and its kin: finding the header under any title, and each row's line."""
+"""CSV and its kin. The header settles the separator and the columns; nothing else is guessed."""
 
-from collections.abc import Callable
+import csv
+import sys
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-import duckdb
 import numpy as np
+import pyarrow as pa
 
-from opelab.data.arrays import Array, offsets_of
-from opelab.data.reading.sql import COMPRESSED, Source, file_literal
+from opelab.data.arrays import Ints
+from opelab.data.reading.names import Names
+from opelab.data.reading.source import Source, as_numpy
+from opelab.data.reading.streams import CHARACTERS_AT_ONCE, arrow_table, literal, open_text, piped
 from opelab.errors import DataError
 
-HEADER_WITHIN = 50  # rows
-_AS_CELLS = (
-    "header = false, all_varchar = true, null_padding = true, comment = '', "
-    """quote = '"', escape = '"', parallel = false, hive_partitioning = false"""
-)
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+SEPARATORS = ",\t;|"
+HEADER_WITHIN = 50  # lines that are not empty
 
 
-def open_delimited(
-    connection: duckdb.DuckDBPyConnection,
-    path: Path,
-    parts: list[Path],
-    is_header: Callable[[list[str]], bool],
-) -> Source:
+class Header(NamedTuple):
+    names: list[str]
+    separator: str
+    n_lines: int  # up to its end, with any title above it
+
+
+def read_delimited(connection: DuckDBPyConnection, path: Path, names: Names) -> Source:
     """Every cell stays text, since its column's role decides how it is read."""
-    header: list[str] = []
-    selects, lines = [], []
-    for index, part in enumerate(parts):
-        connection.execute(
-            f"create table part{index} as from read_csv({file_literal(part)}, {_AS_CELLS})"
-        )
-        table = connection.table(f"part{index}")
-        top = [[cell or "" for cell in row] for row in table.limit(HEADER_WITHIN).fetchall()]
-        if not any(map(any, top)):
-            raise DataError("it is empty; give a header and at least one row", place=str(part))
-        fullest = max(range(len(top)), key=lambda row: sum(map(bool, top[row])))
-        line = next((row for row, cells in enumerate(top) if is_header(cells)), fullest)
-        header = header or top[line]
-        if sorted(top[line]) != sorted(header):
-            raise DataError(f"its columns differ from those of {parts[0]}", place=str(part))
-        _refuse_overflow(table, top[line], line, part)
-        order = sorted(range(len(header)), key=top[line].__getitem__)
-        cells = ", ".join(f"{table.columns[column]} as c{i}" for i, column in enumerate(order))
-        blank = f"trim(concat({', '.join(table.columns)})) = ''"
-        connection.execute(f"delete from part{index} where rowid <= {line} or {blank}")
-        lines.append(connection.sql(f"select rowid as n from part{index}").fetchnumpy()["n"])
-        selects.append(f"select {cells} from part{index}")
-
-    relation = connection.sql(" union all ".join(selects))
-    rank = {
-        column: i for i, column in enumerate(sorted(range(len(header)), key=header.__getitem__))
-    }
-    columns = [(name, f"c{rank[column]}") for column, name in enumerate(header)]
-    return Source(str(path), relation, columns, partial(_text_place, parts, lines))
+    csv.field_size_limit(sys.maxsize)
+    header = _find_header(path, names)
+    wanted = [index for index, name in enumerate(header.names) if names.wants(name)]
+    table = _parse(connection, path, header, wanted)
+    is_row = as_numpy(table["is_row"])
+    skipped = np.flatnonzero(~is_row)
+    n_rows = len(is_row) - len(skipped)
+    table = table.slice(0, n_rows) if is_row[:n_rows].all() else table.filter(table["is_row"])
+    cells = dict(zip(wanted, table.columns[1:], strict=True))
+    columns = [(name, cells.get(index)) for index, name in enumerate(header.names)]
+    return Source(columns, n_rows, partial(_place, path, header, skipped))
 
 
-def _refuse_overflow(
-    table: duckdb.DuckDBPyRelation, header: list[str], line: int, part: Path
-) -> None:
-    """A stray separator shifts a row's cells to the right."""
-    width = max(index for index, name in enumerate(header) if name) + 1
-    if beyond := table.columns[width:]:
-        extra = table.project(f"trim(concat({', '.join(beyond)})) != '' as extra").fetchnumpy()
-        if (rows := np.flatnonzero(extra["extra"][line:])).size:
-            problem = "it has more cells than the header; quote any cell that holds the separator"
-            raise DataError(problem, place=_text_place([part], [rows + line], 0))
+def _find_header(path: Path, names: Names) -> Header:
+    """The line with most of the names that we look for. Failing those, the first of the many that
+    one separator splits alike."""
+    with open_text(path) as file:
+        filled = ((number, line) for number, line in enumerate(file) if line.strip())
+        top = list(islice(filled, HEADER_WITHIN))
+    if not top:
+        raise DataError("it is empty; give a header and at least one row")
+    numbers, lines = zip(*top, strict=True)
+    ranked = []
+    for separator in SEPARATORS:
+        found = []
+        for first in range(len(lines)):  # afresh from each, since a title may hold a lone quote
+            reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=True)
+            found.append(Header(next(reader), separator, numbers[first + reader.line_num - 1] + 1))
+        widths = Counter(len(header.names) for header in found)
+        for header in found:
+            width, n_filled = len(header.names), sum(bool(x.strip()) for x in header.names)
+            likeness = widths[width] * (2 * n_filled > width > 1)
+            ranked.append(((names.count_known(header.names) * (n_filled > 1), likeness), header))
+    header = max(ranked, key=lambda entry: entry[0])[1]
+    while header.names and not header.names[-1].strip():
+        header.names.pop()
+    return header._replace(names=header.names or [""])
 
 
-def _text_place(parts: list[Path], lines: list[Array], row: int) -> str:
-    starts = offsets_of(np.array([len(own) for own in lines]))
-    index = int(starts.searchsorted(row, side="right")) - 1
-    part, record = parts[index], int(lines[index][row - starts[index]])
-    if (
-        part.suffix.lower() not in COMPRESSED
-    ):  # the reader skips blank lines, and an editor counts them
-        with part.open("rb") as file:
-            filled = (number for number, text in enumerate(file) if text.strip(b"\r\n"))
-            record = next(islice(filled, record, None), record)
-    return f"{part}, row {record + 1}"
+def _parse(
+    connection: DuckDBPyConnection, path: Path, header: Header, wanted: list[int]
+) -> pa.Table:
+    """`is_row`, and the wanted columns. DuckDB lets an open quote swallow the rest of the file, so
+    its records are counted against the lines."""
+    import duckdb
+
+    n_lines = 0
+
+    def body() -> Iterator[str]:
+        nonlocal n_lines
+        with open_text(path) as file:
+            next(islice(file, header.n_lines - 1, None))
+            # One more record shows whether the file's last line was closed.
+            last = ["\n", f" {header.separator}\n"]
+            for lines in chain(iter(partial(file.readlines, CHARACTERS_AT_ONCE), []), [last]):
+                n_lines += len(lines) - lines.count("\n")
+                yield "".join(lines)
+
+    columns = [f"c{index}" for index in range(len(header.names))]
+    types = ", ".join(f"{name}: 'varchar'" for name in [*columns, "beyond"])
+    options = (
+        f"auto_detect = false, header = false, columns = {{{types}}}, "
+        f"delim = '{header.separator}', quote = '\"', escape = '\"', new_line = '\\n', "
+        "comment = '', strict_mode = true, null_padding = true, parallel = false"
+    )
+    # Exports that were joined repeat the header.
+    is_header = " and ".join(
+        f"trim(c{index}, ' ' || chr(65279)) = {literal(header.names[index].strip())}"
+        for index in wanted[:2] or [0]
+    )
+    has_cells = f"trim(concat({', '.join(columns)})) != ''"
+    is_row = (
+        "case when trim(beyond) != '' then error('more cells than the header') "
+        f"when {is_header} then false when trim(c0) != '' then true else {has_cells} end as is_row"
+    )
+    selected = ", ".join([is_row, *(columns[index] for index in wanted)])
+    try:
+        with piped(body()) as text:
+            query = f"select {selected} from read_csv({text}, {options})"
+            table = arrow_table(connection, query)
+    except duckdb.InvalidInputException:
+        _count_sound_records(path, header)
+        raise
+    if len(table) != n_lines and len(table) != _count_sound_records(path, header) + 1:
+        raise DataError("its quotes leave the rows in doubt; put each quote at a cell's very edge")
+    return table
+
+
+def _records(path: Path, header: Header, *, strict: bool) -> Generator[tuple[int, list[str]]]:
+    """Each record with its line. This is slow, and serves only to check or locate one."""
+    with open_text(path) as file:
+        lines = islice(file, header.n_lines, None)
+        reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=strict)
+        line = header.n_lines + 1
+        try:
+            for cells in reader:
+                if cells:
+                    yield line, cells
+                line = header.n_lines + reader.line_num + 1
+        except csv.Error:
+            raise _open_quote(path, line) from None
+
+
+def _count_sound_records(path: Path, header: Header) -> int:
+    width, count = len(header.names), 0
+    with closing(_records(path, header, strict=True)) as records:
+        for line, cells in records:
+            if "".join(cells[width:]).strip():
+                problem = "it has more cells than the header; quote any that holds the separator"
+                raise DataError(problem, place=f"{path}, row {line}")
+            if "\n" in "".join(cells) and _holds_rows(cells, header):
+                raise _open_quote(path, line)
+            count += 1
+    return count
+
+
+def _holds_rows(cells: list[str], header: Header) -> bool:
+    """Two stray quotes make one valid cell of all the rows between them."""
+    lines = header.separator.join(cells).split("\n")
+    return all(line.count(header.separator) == len(header.names) - 1 for line in lines if line)
+
+
+def _open_quote(path: Path, line: int) -> DataError:
+    problem = 'a quote is not closed where its cell ends; close it, and write one inside it as ""'
+    return DataError(problem, place=f"{path}, row {line}")
+
+
+def _place(path: Path, header: Header, skipped: Ints, row: int) -> str:
+    record = row + int(np.searchsorted(skipped - np.arange(len(skipped)), row, side="right"))
+    with closing(_records(path, header, strict=False)) as records:
+        line, _ = next(islice(records, record, None))
+    return f"{path}, row {line}"

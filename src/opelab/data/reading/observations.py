@@ -1,12 +1,16 @@
 """The state column, or the feature columns, and where each episode's last step led."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Array, Bools, Floats, Ints, chunks
-from opelab.data.reading.names import in_order
-from opelab.data.reading.table import Labels, Table
+from opelab.data.arrays import Array, Bools, Floats, Ints
+from opelab.data.reading.labels import Labels, label_key, merged, read_labels, whole_numbers
+from opelab.data.reading.numerals import read_numbers
+from opelab.data.reading.ordering import stacked
+from opelab.data.reading.source import taken
+from opelab.data.reading.table import Table
 from opelab.data.states import Column
 from opelab.errors import DataError
 
@@ -24,65 +28,80 @@ class Observations(NamedTuple):
 def read_observations(table: Table, order: Ints, last_rows: Ints) -> Observations | None:
     """`last_rows` are the table's rows that end episodes."""
     if "state" in table:
-        labels, codes, finals = _with_next(table, "state", last_rows)
-        return Observations(codes[order], finals, finals >= 0, labels=labels)
+        return _states(table, order, last_rows)
     if not (names := table.family("obs_")):
         return None
-    if len(endings := in_order(name.removeprefix("obs_") for name in names)) and all(
-        map(str.isdigit, endings)
-    ):
-        names = [f"obs_{ending}" for ending in endings]  # obs_10 comes after obs_9
+    if all(name.removeprefix("obs_").isdecimal() for name in names):
+        names.sort(key=lambda name: int(name.removeprefix("obs_")))  # obs_10 comes after obs_9
     if len(names) * table.n_rows > MAX_FEATURE_ENTRIES:
         problem = f"rows times features must be at most {MAX_FEATURE_ENTRIES:,}; give fewer"
         raise DataError(problem, column="obs_*", place=table.name)
     has_next = all(f"next_{name}" in table for name in names)
-    rows, ends = (
-        np.empty((len(names), table.n_rows)),
-        np.empty((len(names), len(last_rows) * has_next)),
-    )
-    columns = []
-    for name, read, row, end in zip(names, table.each_as_numbers(names), rows, ends, strict=True):
-        column, values, reached = _feature(table, name, read, last_rows)
-        columns.append(column)
-        row[:], end[:] = values, reached[: len(end)]
-    in_episodes = np.empty((table.n_rows, len(names)))
-    for run in chunks(table.n_rows, 16 * len(names)):  # a whole transpose would miss the cache
-        in_episodes[run] = rows[:, order[run]].T
+    columns, ends = [], []
+
+    def features() -> Iterator[Floats]:
+        for name in names:
+            categories, values, reached = _feature(table, name, last_rows if has_next else None)
+            columns.append(Column(name, categories, table.header(name)))
+            ends.append(reached)
+            yield values
+
+    rows = stacked(features(), len(names), order)
     if not has_next:
-        return Observations(in_episodes, columns=tuple(columns))
-    has_final = np.count_nonzero(~np.isnan(ends), axis=0) > 0
-    return Observations(in_episodes, ends.T, has_final, columns=tuple(columns))
+        return Observations(rows, columns=tuple(columns))
+    finals = np.transpose(ends)
+    return Observations(rows, finals, ~np.isnan(finals).all(axis=1), columns=tuple(columns))
+
+
+def _states(table: Table, order: Ints, last_rows: Ints) -> Observations:
+    has_next = "next_state" in table
+    codes, labels = _with_next(table, "state", last_rows if has_next else None)
+    table.refuse(codes[: table.n_rows] < 0, "state", "a label is needed here; fill it in")
+    groups = _by_case(labels)
+    if (clash := np.flatnonzero(np.bincount(groups)[groups] > 1)).size:
+        rare = clash[np.bincount(codes[codes >= 0])[clash].argmin()]
+        other = next(x for x in clash if groups[x] == groups[rare] and x != rare)
+        problem = (
+            f"this and '{labels[other]}' differ only in letter case or spacing; "
+            "spell them alike, or rename one if they are two states"
+        )
+        if (row := int(np.argmax(codes == rare))) < table.n_rows:
+            table.fail(row, "state", problem)
+        table.fail(int(last_rows[row - table.n_rows]), "next_state", problem)
+    finals = codes[table.n_rows :] if has_next else np.full(len(last_rows), -1)
+    return Observations(codes[order], finals, finals >= 0, labels=labels)
 
 
 def _feature(
-    table: Table, name: str, values: Floats, last_rows: Ints
-) -> tuple[Column, Array, Array]:
-    """Numbers, or places among categories if most filled cells are not numbers."""
-    n_texts = np.count_nonzero(table.unreadable(name, values))
-    if not n_texts or n_texts < np.count_nonzero(~np.isnan(values)):
-        finals = np.full(len(last_rows), np.nan)
-        if f"next_{name}" in table:
-            finals = table.numbers(f"next_{name}", optional=True)[last_rows]
+    table: Table, name: str, last_rows: Ints | None
+) -> tuple[tuple[str, ...], Floats, Floats]:
+    """Numbers, or places among categories if most filled cells are not numbers. The categories
+    come first, and what the last rows led to comes last."""
+    numbers = read_numbers(table.cells(name))
+    n_texts = 0 if numbers.unreadable is None else np.count_nonzero(numbers.unreadable)
+    if not n_texts or n_texts < np.count_nonzero(~np.isnan(numbers.values)):
+        values, finals = table.checked(name, numbers, optional=True), np.empty(0)
         table.refuse(np.isinf(values), name, "a feature must be finite")
-        return Column(name), table.checked_numbers(name, values, optional=True), finals
-    categories, *places = _with_next(table, name, last_rows, optional=True)
-    codes, finals = (np.where(x < 0, np.nan, x) for x in places)
-    return Column(name, tuple(map(str, categories))), codes, finals
+        if last_rows is not None:
+            finals = table.numbers(f"next_{name}", optional=True)[last_rows]
+        return (), values, finals
+    labels = _with_next(table, name, last_rows)
+    codes, categories = merged(labels, _by_case(labels.values))
+    places = np.where(codes < 0, np.nan, codes)
+    return tuple(categories), places[: table.n_rows], places[table.n_rows :]
 
 
-def _with_next(
-    table: Table, name: str, last_rows: Ints, *, optional: bool = False
-) -> tuple[Array, Ints, Ints]:
-    """The labels of a column and of its next_ column, and both as places among them (or -1)."""
-    own = table.labels(name, optional=optional)
-    if f"next_{name}" not in table:
-        return own.values, own.codes, np.full(len(last_rows), -1)
-    following = table.labels(f"next_{name}", optional=True)
-    codes = following.codes[last_rows]
-    reached = Labels(codes, following.values[codes[codes >= 0]])
-    parts = [own.values, reached.values]
-    if parts[0].dtype != parts[1].dtype:
-        parts = [part.astype(str).astype(object) for part in parts]
-    labels, places = np.unique(np.concatenate(parts), return_inverse=True)
-    codes[codes >= 0] = places[len(own.values) :]
-    return labels, np.where(own.codes < 0, -1, places[own.codes]), codes
+def _with_next(table: Table, name: str, last_rows: Ints | None) -> Labels:
+    """The labels of a column, and then of its next_ column at the last rows."""
+    own = table.cells(name)
+    if last_rows is None:
+        return read_labels([own], named=True)
+    reached = taken(table.cells(f"next_{name}"), last_rows)
+    return read_labels([own, reached], named=True, may_say_none=bool(whole_numbers(own)))
+
+
+def _by_case(labels: Array) -> Ints:
+    if labels.dtype != object:
+        return np.arange(len(labels))
+    groups: dict[str, int] = {}
+    return np.array([groups.setdefault(label_key(x), len(groups)) for x in labels], dtype=np.int64)

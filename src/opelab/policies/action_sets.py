@@ -1,0 +1,89 @@
+"""Lining up a target's actions with a log's."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from opelab.data import DataError, Trajectories
+from opelab.data.arrays import Array, frozen
+from opelab.data.reading.action_labels import as_python_sorts, in_order, is_whole, matched
+from opelab.data.validation import check_size
+
+
+def by_name(data: Trajectories, names: Iterable[object]) -> tuple[Trajectories, tuple[str, ...]]:
+    """The log with room for a target's named actions, and their labels."""
+    labels = tuple(matched(names, data.labels))
+    if len(set(labels)) < len(labels):
+        twice = next(label for label in labels if labels.count(label) > 1)
+        raise DataError(f"the target names the action '{twice}' twice; give it once")
+    if set(labels).isdisjoint(data.labels):
+        raise DataError(
+            f"none of the target's actions ({_listed(labels)}) is one of the log's "
+            f"({_listed(data.labels)}); spell them alike"
+        )
+    return with_labels(data, in_order([*data.labels, *labels])), labels
+
+
+def by_position(data: Trajectories, n_actions: int) -> Trajectories:
+    """For a target that gives `n_actions` columns with no names. Actions 0, 1, 2, ... need not all
+    be logged."""
+    numbers = {int(x): x for x in data.labels if is_whole(x) and 0 <= int(x) < n_actions}
+    if len(numbers) == data.n_actions:
+        return with_labels(data, tuple(numbers.get(x, str(x)) for x in range(n_actions)))
+    if n_actions != data.n_actions:
+        raise DataError(
+            f"the target gives {n_actions} probabilities, but the log has {data.n_actions} "
+            f"actions, in the order {_listed(data.labels)}"
+        )
+    rival = as_python_sorts(data.action_spellings)
+    logged = set(rival)
+    if rival != tuple(label for label in data.labels if label in logged):
+        raise DataError(
+            f"the target's probabilities have no names, so their order is ambiguous: it may be "
+            f"{_listed(data.labels)}, or {_listed(rival)} as a model sorts the log's spellings. "
+            "Give a dict or a frame by action, or the classifier itself"
+        )
+    note = f"The target's probabilities are taken in the order {_listed(data.labels)}."
+    return replace(data, notes=(*data.notes, note))
+
+
+def with_same_actions(logs: list[Trajectories]) -> list[Trajectories]:
+    """One log with several targets, each of which may have named actions that the others lack."""
+    if all(log.labels == logs[0].labels for log in logs):
+        return logs
+    labels = in_order([label for log in logs for label in log.labels])
+    return [with_labels(log, labels) for log in logs]
+
+
+def with_labels(data: Trajectories, labels: tuple[str, ...]) -> Trajectories:
+    """Among more actions, which neither policy takes."""
+    if labels == data.labels:
+        return data
+    check_size(data.n_rows, len(labels))
+    place = {label: index for index, label in enumerate(labels)}
+    full, allowed = data.behavior_dist, data.allowed
+    return replace(
+        data,
+        actions=np.array([place[label] for label in data.labels])[data.actions],
+        action_labels=labels,
+        target_probs=spread(data.target_probs, data.labels, labels),
+        target_policy=None,
+        behavior_dist=None if full is None else spread(full, data.labels, labels),
+        allowed=None if allowed is None else ~spread(~allowed, data.labels, labels),
+    )
+
+
+def spread(by_action: Array, labels: tuple[str, ...], wider: tuple[str, ...]) -> Array:
+    """(rows, wider) with zeros for the other actions."""
+    if labels == wider:
+        return by_action
+    place = {label: index for index, label in enumerate(wider)}
+    distinct = by_action[:1] if by_action.strides[0] == 0 else by_action
+    result = np.zeros((len(distinct), len(wider)), by_action.dtype)
+    result[:, [place[label] for label in labels]] = distinct
+    return frozen(np.broadcast_to(result, (len(by_action), len(wider))))
+
+
+def _listed(labels: tuple[str, ...]) -> str:
+    return ", ".join(labels[:20])
