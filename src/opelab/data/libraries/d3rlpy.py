@@ -1,17 +1,19 @@
-"""d3rlpy's replay buffers, in memory or dumped.
+"""d3rlpy 2's replay buffers, in memory or dumped.
 
 An episode stores as many observations as actions. So the last step of one that timed out has its
 action and reward but no next observation: d3rlpy does not train on it, and here it is a cut row.
 """
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
 
+from opelab.data.arrays import Ints, offsets_of
 from opelab.data.libraries import layout
-from opelab.data.libraries.layout import Columns, entry
+from opelab.data.libraries.layout import Columns, Parts, entry
 from opelab.errors import DataError
 
 Episode = tuple[Any, Any, Any, Any]
@@ -22,7 +24,11 @@ def from_buffer(buffer: Any) -> Columns:
     space = getattr(getattr(buffer, "dataset_info", None), "action_space", None)
     if getattr(space, "name", None) == "CONTINUOUS":
         raise layout.continuous_actions("the buffer's action space is CONTINUOUS")
-    return _columns((e.observations, e.actions, e.rewards, e.terminated) for e in buffer.episodes)
+    return from_episodes(buffer.episodes)
+
+
+def from_episodes(episodes: Iterable[Any]) -> Columns:
+    return _columns((e.observations, e.actions, e.rewards, e.terminated) for e in episodes)
 
 
 def from_file(file: Mapping[str, Any]) -> Columns:
@@ -59,4 +65,28 @@ def _columns(episodes: Iterable[Episode]) -> Columns:
     columns = layout.steps(
         lengths, np.concatenate(terminated), np.concatenate(actions), np.concatenate(rewards)
     )
-    return columns | layout.features(layout.joined(observations))
+    seen = layout.joined(observations)
+    if sign := _sign_of_joining(lengths, seen):
+        warnings.warn(
+            f"{sign}, and d3rlpy's clip_episode joins an episode of one step to the next without "
+            "a trace; if the task can end after one step, these returns are wrong: build an "
+            "MDPDataset from the arrays of steps instead, which keeps such episodes apart",
+            stacklevel=2,
+        )
+    return columns | layout.features(seen)
+
+
+def _sign_of_joining(lengths: Ints, observations: Parts) -> str | None:
+    """A join loses the flag between two episodes, so it can be suspected but never undone."""
+    if lengths.min() < 2:
+        return None
+    if (lengths == 2).all():
+        return "every episode has two steps"
+    firsts = offsets_of(lengths)[:-1]
+
+    def observation(row: int) -> bytes:
+        return b"".join(array[row : row + 1].tobytes() for array in observations.values())
+
+    starts = set(map(observation, firsts))
+    restarts = sum(observation(row) in starts for row in firsts + 1)
+    return f"the second step of {restarts} episodes looks like a first" if restarts else None

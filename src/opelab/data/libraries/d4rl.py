@@ -23,9 +23,8 @@ def from_mapping(source: Mapping[str, Any]) -> Columns:
         layout.check_alike(observations, following, "next_observations")
 
     ends = terminals.copy()
-    # d3rlpy 1 wrote this layout, with episode_terminals set at every kind of end.
-    if cuts := [key for key in ("timeouts", "episode_terminals") if key in source]:
-        ends |= layout.flags(source[cuts[0]], cuts[0], rows)
+    if "timeouts" in source:
+        ends |= layout.flags(source["timeouts"], "timeouts", rows)
     elif following and (jumps := _jumps(observations, following) & ~terminals[:-1]).any():
         # d4rl.qlearning_dataset leaves out the timeouts, and the rows that had them.
         ends[:-1] |= jumps
@@ -58,6 +57,7 @@ def _jumps(observations: Parts, following: Parts) -> Bools:
     for keys, array in observations.items():
         found, expected = array[1:], following[keys][:-1]
         # One of the two may have been stored in single precision.
-        same = np.isclose(found, expected) if array.dtype.kind == "f" else found == expected
-        jumps.append(~same.all(axis=tuple(range(1, same.ndim))))
+        is_float = array.dtype.kind == "f"
+        same = np.isclose(found, expected, equal_nan=True) if is_float else found == expected
+        jumps.append(~np.ma.filled(same, True).all(axis=tuple(range(1, same.ndim))))
     return np.any(jumps, axis=0)

@@ -1,6 +1,6 @@
 """What the formats share: checking their arrays, and naming them as a log's columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,10 @@ from opelab.errors import DataError
 Columns = dict[str, Array]
 Parts = dict[tuple[str, ...], Array]
 """An observation's arrays (rows, ...), by their keys in it. A plain array has the key ()."""
+
+WEIGHT = "weight"
+"""The column that says how many episodes each stands for."""
+ROUNDING = 1e-3  # logs write a whole distribution with fewer digits than one probability
 
 
 def continuous_actions(evidence: str) -> DataError:
@@ -33,9 +37,19 @@ def count(values: Any, name: str) -> int:
     return int(number)
 
 
+def unmasked(values: Any, name: str) -> Array:
+    array = _array(values, name)
+    if np.ma.is_masked(array):
+        index = np.ma.getmaskarray(array).nonzero()[0][0]
+        raise DataError(
+            f"'{name}' is masked at index {index}; fill it in, or leave its episode out"
+        )
+    return array
+
+
 def numbers(values: Any, name: str, rows: int | None = None) -> Array:
     """(rows,) from (rows,) or (rows, 1)."""
-    array = _array(values, name)
+    array = unmasked(values, name)
     if array.dtype.kind not in "biuf" or array.size != len(array):
         found = f"{array.dtype} of shape {array.shape}"
         raise DataError(f"'{name}' holds {found}; give it one number for each step")
@@ -67,6 +81,7 @@ def discrete_actions(values: Any, name: str) -> Ints:
 
 
 def parts(observations: Any, name: str, rows: int) -> Parts:
+    """Masks are kept: a masked feature is a missing value."""
     found = {}
     for keys, values in _leaves(observations, ()):
         label = "/".join((name, *keys))
@@ -113,7 +128,33 @@ def check_alike(first: Parts, other: Parts, name: str) -> None:
 def joined(episodes: Sequence[Parts]) -> Parts:
     for number, episode in enumerate(episodes):
         check_alike(episodes[0], episode, f"observations of episode {number}")
-    return {keys: np.concatenate([episode[keys] for episode in episodes]) for keys in episodes[0]}
+    return {
+        keys: _plain_unless_masked(np.ma.concatenate([episode[keys] for episode in episodes]))
+        for keys in episodes[0]
+    }
+
+
+def by_action(prefix: str, table: Array, labels: Iterable[object] | None = None) -> Columns:
+    """A column for each action, from (rows, actions). They are 0, 1, ... if not labelled."""
+    labels = range(table.shape[1]) if labels is None else labels
+    return {f"{prefix}{label}": column for label, column in zip(labels, table.T, strict=True)}
+
+
+def propensities(
+    logged: Array, table: Array | None, places: Ints, labels: Iterable[object] | None = None
+) -> Columns:
+    """The libraries' own estimators weigh by `logged`. So `table` (rows, actions), in which the
+    logged actions are at `places`, is taken only if it is a distribution that says the same."""
+    columns = {"behavior_prob": logged}
+    if table is None or not ((places >= 0) & (places < table.shape[1])).all():
+        return columns
+    table, at = table.astype(np.float64, order="F"), (np.arange(len(places)), places)
+    if not (np.abs(table[at] - logged) <= ROUNDING).all():
+        return columns
+    table[at] = logged
+    if not (np.abs(table.sum(axis=1) - 1) <= ROUNDING).all():
+        return columns
+    return columns | by_action("behavior_prob_", table, labels)
 
 
 def steps(lengths: Ints, terminated: Bools, actions: Ints, rewards: Array) -> Columns:
@@ -161,13 +202,20 @@ def _leaves(node: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
 
 
 def _array(values: Any, name: str) -> Array:
+    """A masked array if any entry is masked."""
+    rows = values if isinstance(values, list | tuple) else ()
+    convert: Any = np.ma.stack if any(map(np.ma.isMaskedArray, rows)) else np.asanyarray
     try:
-        array = np.asarray(None if isinstance(values, Mapping) else values)
+        array = convert(None if isinstance(values, Mapping) else values)
     except ValueError:
         raise DataError(f"'{name}' has rows of different shapes; make them alike") from None
     if array.ndim == 0:
         raise DataError(f"'{name}' is not an array; give it an entry for each step")
-    return array
+    return _plain_unless_masked(array)
+
+
+def _plain_unless_masked(array: Array) -> Array:
+    return array if np.ma.is_masked(array) else np.asarray(array)
 
 
 def _check_rows(array: Array, name: str, rows: int | None) -> None:
