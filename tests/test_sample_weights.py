@@ -11,6 +11,7 @@ from problems import BEHAVIOR, TARGET, chain, cut_at_random
 import opelab
 from opelab import DataError
 from opelab.cli import main
+from opelab.estimators import Estimate, Estimator
 
 EXACT = ["naive", "is", "step_is", "wis", "step_wis", "fqe", "dr_fqe", "wdr_fqe", "sa_ratio", "mdp"]
 EXACT += ["ih", "reg", "mrdr", "retrace", "q_lambda", "tree"]
@@ -70,6 +71,20 @@ def test_the_scale_of_weights_does_not_matter():
     assert (one.value, one.lower, one.upper) == pytest.approx(
         (other.value, other.lower, other.upper)
     )
+
+
+def test_a_users_estimator_must_honour_them():
+    class MeanReturn(Estimator):
+        def estimate(self, problem):
+            return Estimate(problem.data.weighted(problem.returns).mean())
+
+    class Declared(MeanReturn):
+        honours_sample_weights = True
+
+    data = opelab.Trajectories.from_arrays(
+        actions=[[0], [0]], rewards=[[0], [1]], target_probs=[[[1]], [[1]]], weights=[3, 1]
+    )
+    assert list(values(data, [MeanReturn(), Declared()]).values()) == [None, 0.25]
 
 
 @pytest.mark.parametrize(

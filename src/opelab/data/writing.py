@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow
 
 from opelab.data.arrays import Array
+from opelab.data.reading.streams import connect, literal
 from opelab.data.states import UNKNOWN
 from opelab.data.trajectories import Trajectories
 from opelab.errors import DataError
@@ -17,9 +19,6 @@ FORMATS = {".csv": "csv", ".tsv": "csv, delimiter '\t'", ".parquet": "parquet", 
 def write_logs(data: Trajectories, path: str | os.PathLike[str]) -> None:
     """Write a new .csv, .tsv, .parquet or .jsonl file that `read_logs` reads back."""
     import duckdb
-    import pyarrow
-
-    from opelab.data.reading.streams import literal
 
     path = Path(path)
     if path.suffix not in FORMATS:
@@ -27,16 +26,20 @@ def write_logs(data: Trajectories, path: str | os.PathLike[str]) -> None:
     if path.exists():
         raise DataError("it exists already; remove it, or choose another name", place=str(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    with duckdb.connect() as connection:
+    with connect() as connection:
         connection.register("log", pyarrow.table(_columns(data)))
-        connection.execute(
-            f"copy log to {literal(str(path.absolute()))} (format {FORMATS[path.suffix]})"
-        )
+        try:
+            connection.execute(
+                f"copy log to {literal(str(path.absolute()))} (format {FORMATS[path.suffix]})"
+            )
+        except BaseException as error:
+            path.unlink(missing_ok=True)  # a part of a log would read as a whole one
+            if isinstance(error, duckdb.IOException):
+                raise DataError(f"it cannot be written: {error}", place=str(path)) from None
+            raise
 
 
 def _columns(data: Trajectories) -> dict[str, Any]:
-    import pyarrow
-
     def on_last_rows(by_episode: Array) -> Array:
         return np.bincount(data.last_rows, by_episode, data.n_rows).astype(bool)
 

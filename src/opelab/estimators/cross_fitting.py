@@ -173,4 +173,6 @@ def extreme_influence(problem: Problem, typical_weight: float, reward_errors: Ma
     Even where none surprises, one more episode might, by as much as rewards ordinarily vary.
     """
     floor = Margins(*[problem.bounds.reward_spread] * 2)
-    return reward_errors.times(typical_weight).at_least(floor)
+    return (
+        reward_errors.times(typical_weight).at_least(floor).each_times(problem.bounds.tail_weights)
+    )

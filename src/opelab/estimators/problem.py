@@ -88,6 +88,8 @@ class Problem:
     def evaluate(self, estimator: Estimates) -> Estimate:
         """The estimate: a finite number, or no number and the reason."""
         try:
+            if self.data.sample_weights is not None and not _knows_weights(estimator):
+                raise MissingData("it does not say that it honours sample weights")
             estimate = estimator.estimate(self)
         except NoEstimate as reason:
             return Estimate(None, Status(reason))
@@ -238,6 +240,12 @@ class Problem:
     @cached_property
     def step_weights(self) -> StepWeights:
         return StepWeights(self.data, self.row_weights, self.whole_sample)
+
+
+def _knows_weights(estimator: Estimates) -> bool:
+    """A user's own would otherwise give the value of the subsample, and no sign of it."""
+    is_built_in = type(estimator).__module__.startswith("opelab.")
+    return getattr(estimator, "honours_sample_weights", is_built_in)
 
 
 @shared

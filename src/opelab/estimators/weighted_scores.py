@@ -96,7 +96,7 @@ def weighted_scores(
         value,
         influence,
         overlap.effective_size,
-        reach.times(n / overlap.effective_size),
+        reach.times(n / overlap.effective_size).each_times(bounds.tail_weights),
         overlap.weights,
         overlap.heaviest,
         structural=bounds.room(value).times(overlap.missing),

@@ -9,7 +9,7 @@ from opelab.data.arrays import Floats, norm, unit_of
 from opelab.inference.scores import Margins
 
 Range = tuple[float, float]
-ANYTHING = (-np.inf, np.inf)
+ANYTHING, EVEN = (-np.inf, np.inf), Margins(1.0, 1.0)
 
 FEW_EPISODES = 20  # with fewer, the next return is outside the logged ones one time in ten
 REPEATS_OF_A_LIMIT = 5  # a reward that ties for the least or greatest this often is a limit
@@ -27,6 +27,9 @@ class Bounds:
     reward_spread: float  # of an ordinary reward about the mean
     return_spread: float
     n_informative: float  # returns that make most of their variance: the clicks, if those are rare
+    # The sample weights of the lowest and the highest returns, relative to the usual ones. A log
+    # that keeps every click and few of the rest can lack only a light click.
+    tail_weights: Margins = EVEN
 
     @classmethod
     def of(
@@ -38,7 +41,10 @@ class Bounds:
         return_range: Range | None = None,
     ) -> Bounds:
         """`returns` are the episodes', and `duration` is the sum of gamma ** t."""
-        returns = returns if data.censored.all() else returns[~data.censored]
+        whole = slice(None) if data.censored.all() else ~data.censored
+        returns, weights = returns[whole], data.sample_weights
+        row_weights = None if weights is None else data.row_sample_weights
+        weights = None if weights is None else weights[whole]
         returns_vary = not data.censored.all() and np.ptp(returns) > 1e-9 * np.abs(returns).max()
         low, high = logged = float(data.rewards.min()), float(data.rewards.max())
         repeats = (int(np.count_nonzero(data.rewards == end)) for end in logged)
@@ -73,16 +79,17 @@ class Bounds:
             _as_range(ends),
             _as_range(seen),
             _as_range(limits),
-            _spread(data.rewards) if low < high else rewards[1] - rewards[0],
-            _spread(returns) if is_known else float(np.ptp(ends)),
+            _spread(data.rewards, row_weights) if low < high else rewards[1] - rewards[0],
+            _spread(returns, weights) if is_known else float(np.ptp(ends)),
             float(squares.sum() ** 2 / (squares @ squares)) if returns_vary else 0.0,
+            EVEN if weights is None else _tail_weights(returns, weights),
         )
 
     def of_a_difference(self) -> Bounds:
         """Between two values."""
         ranges = self.possible, self.likely, self.limits
         possible, likely, limits = ((low - high, high - low) for low, high in ranges)
-        return replace(self, possible=possible, likely=likely, limits=limits)
+        return replace(self, possible=possible, likely=likely, limits=limits, tail_weights=EVEN)
 
     def room(self, value: float) -> Margins:
         """How far the truth can be from `value`."""
@@ -96,9 +103,20 @@ def _distances(value: float, ends: Range) -> Margins:
     return Margins(max(value - ends[0], 0.0), max(ends[1] - value, 0.0))
 
 
-def _spread(values: Floats) -> float:
-    deviation = norm(values - values.mean()) / len(values) ** 0.5
-    return min(ORDINARY * deviation, float(np.ptp(values)))
+def _spread(values: Floats, weights: Floats | None) -> float:
+    deviations = values - np.average(values, weights=weights)
+    if weights is not None:
+        deviations *= np.sqrt(weights / weights.mean())
+    return min(ORDINARY * norm(deviations) / len(values) ** 0.5, float(np.ptp(values)))
+
+
+def _tail_weights(returns: Floats, weights: Floats) -> Margins:
+    n = min(REPEATS_OF_A_LIMIT, len(returns))
+    low, high = np.partition(returns, [n - 1, -n])[[n - 1, -n]]
+    below, above, usual = (
+        x @ x / x.sum() for x in (weights[returns <= low], weights[returns >= high], weights)
+    )
+    return Margins(below / usual, above / usual)
 
 
 def _as_range(ends: Floats | Range) -> Range:

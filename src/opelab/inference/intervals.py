@@ -35,7 +35,8 @@ def sampling_margins(scores: Scores, level: float, bounds: Bounds) -> Margins:
         unlogged = np.vstack([unlogged, [-influence.min()], [-influence.max()]])
     else:
         # A missing episode may have a rare return or a rare weight, but hardly both.
-        below, above = bounds.room(scores.value).at_most(Margins(*[bounds.return_spread] * 2))
+        ordinary = bounds.room(scores.value).at_most(Margins(*[bounds.return_spread] * 2))
+        below, above = ordinary.each_times(bounds.tail_weights)
         heaviest = max(scores.heaviest, weights.max(), 2.0)
         columns = [influence, weights - 1]
         unlogged = np.array(

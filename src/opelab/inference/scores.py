@@ -27,6 +27,9 @@ class Margins(NamedTuple):
     def times(self, factor: float) -> Margins:
         return Margins(factor * self.below, factor * self.above)
 
+    def each_times(self, factors: Margins) -> Margins:
+        return Margins(self.below * factors.below, self.above * factors.above)
+
     def plus(self, other: Margins) -> Margins:
         return Margins(self.below + other.below, self.above + other.above)
 

@@ -87,8 +87,9 @@ def _overlap(result: Evaluation) -> Plot:
     )
     edges = np.linspace(0, min(1.0, 1.05 * data.behavior_probs.max()), 21)
     with drawing(plot) as axes:
-        for label, weights, shift in (("Behaviour", None, 0.05), ("Target", data.ratios, 0.5)):
-            mass = np.histogram(data.behavior_probs, edges, weights=weights)[0] / data.n_rows
+        for label, weights, shift in (("Behaviour", 1.0, 0.05), ("Target", data.ratios, 0.5)):
+            shares = weights * data.row_sample_weights / data.reaching.sum()
+            mass = np.histogram(data.behavior_probs, edges, weights=shares)[0]
             axes.bar(
                 edges[:-1] + shift * edges[1],
                 100 * mass,
