@@ -15,6 +15,7 @@ import pyarrow as pa
 import pytest
 
 import opelab
+from opelab.cli import main
 from opelab.data import DataError
 from opelab.data.libraries import library_columns
 
@@ -590,6 +591,30 @@ def test_dsjson_is_read_as_vowpal_wabbit_reads_it(name, tmp_path):
     }
 
 
+def test_dsjson_lines_count_by_their_weight_and_their_own_actions(capsys):
+    assert (
+        main(
+            [
+                "evaluate",
+                str(DATA / "vw.dsjson"),
+                "--target=uniform",
+                "--estimator=naive,is",
+                "--no-intervals",
+                "--json",
+            ]
+        )
+        == 0
+    )
+    found = json.loads(capsys.readouterr().out)["estimates"]
+    labels = json.loads((DATA / "vw.json").read_text())
+    rewards, probs, weights = (
+        np.array([label[key] for label in labels]) for key in ("reward", "behavior_prob", "weight")
+    )
+    ratios = 1 / np.array([3] * 5 + [2] * 2) / probs
+    assert found["naive"]["value"] == pytest.approx(np.average(rewards, weights=weights))
+    assert found["is"]["value"] == pytest.approx(np.average(rewards * ratios, weights=weights))
+
+
 def test_dsjson_features(tmp_path):
     contexts = [{"Age": 1, "age": 2, "_text": "to be to"}, {"Age": "old", "tags": [{"id": "x"}]}]
     columns, _ = decisions(tmp_path, *(decision(c=context) for context in contexts))
@@ -675,6 +700,12 @@ def test_obp_agrees_with_its_own_estimators(theirs):
     data = opelab.read_logs(DATA / theirs["file"])
     ours = opelab.evaluate(data, estimators=["is", "wis"], intervals=False)
     assert (ours["is"].value, ours["wis"].value) == pytest.approx((theirs["is"], theirs["wis"]))
+
+
+def test_obp_takes_action_dist_as_the_target():
+    data = opelab.read_logs(feedback(action_dist=None), target=feedback()["action_dist"])
+    wanted = opelab.read_logs(DATA / "obp_positions.npz").target_probs
+    np.testing.assert_array_equal(data.target_probs, wanted)
 
 
 def test_obp_columns():

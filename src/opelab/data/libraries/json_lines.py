@@ -20,7 +20,7 @@ def files_at(path: Path) -> list[Path]:
     """With numbers in names ordered by size. Hidden files and writers' bookkeeping are not data."""
     found = [path]
     if path.is_dir():
-        inside = path.rglob("*json*", case_sensitive=False)
+        inside = path.rglob("*json*", case_sensitive=False, recurse_symlinks=True)
         found = [p for p in inside if not re.search(r"(^|/)[._]", p.relative_to(path).as_posix())]
     files = (p for p in found if SUFFIXES & set(map(str.lower, p.suffixes)) and p.is_file())
     return sorted(files, key=lambda p: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(p)))
