@@ -738,3 +738,16 @@ def test_obp_columns():
 def test_bad_feedback(changes, message):
     with pytest.raises(DataError, match=message):
         library_columns(feedback(**changes))
+
+
+def test_uniform_covers_offered_actions_that_were_never_taken(tmp_path):
+    data = opelab.read_logs(feedback(action_dist=None, pi_b=None), target="uniform")
+    assert data.target_probs.tolist() == [[0.25] * 4] * 12
+    data = opelab.read_logs(rewritten(tmp_path / "log.json", [decision()]), target="uniform")
+    assert data.target_probs.tolist() == [[0.5, 0.5]]
+
+
+def test_dsjson_text_is_a_category_even_if_it_spells_a_number(tmp_path):
+    codes = ("007", "7", "SW1")
+    path = rewritten(tmp_path / "log.json", [decision(c={"zip": code}) for code in codes])
+    assert opelab.read_logs(path).space.columns[0].categories == codes

@@ -66,13 +66,15 @@ def _from_columns(data: Trajectories, columns: dict[str, str]) -> Trajectories:
 
 
 def _uniform(data: Trajectories) -> Trajectories:
+    if (allowed := data.allowed) is not None:
+        note = (
+            f"The target is uniform over those of the {data.n_actions} actions that a row allows."
+        )
+        data = replace(data, notes=(*data.notes, note))
+        return _with_probs(data, allowed / allowed.sum(axis=1, keepdims=True), None)
     logged = np.bincount(data.actions, minlength=data.n_actions) > 0
-    note = f"The target is uniform over the {logged.sum()} distinct logged actions"
-    if data.allowed is None:
-        return _everywhere(replace(data, notes=(*data.notes, f"{note}.")), logged / logged.sum())
-    options = data.allowed & logged
-    data = replace(data, notes=(*data.notes, f"{note}, as far as each row allows them."))
-    return _with_probs(data, options / options.sum(axis=1, keepdims=True), None)
+    note = f"The target is uniform over the {logged.sum()} distinct logged actions."
+    return _everywhere(replace(data, notes=(*data.notes, note)), logged / logged.sum())
 
 
 def _from_numbers(data: Trajectories, target: Any) -> Trajectories:

@@ -63,7 +63,10 @@ def read_actions(table: Table, order: Ints, lengths: Ints, *, with_target: bool)
 
     is_chosen = with_target and not targets and "target_action" in table
     choices, chosen = _choices(table, logged) if is_chosen else (codes, [])
-    labels = in_order([*logged, *targets, *behaviors, *chosen])
+    # Among numbered actions, allowed_7 names one. Among words, allowed_amount may be anything.
+    offered = filter(is_whole, columns_by_action(table, "allowed_", logged))
+    offers = list(offered) if all(map(is_whole, logged)) else []
+    labels = in_order([*logged, *targets, *behaviors, *chosen, *offers])
     check_size(table.n_rows, len(labels), table.name)
     place = {label: index for index, label in enumerate(labels)}
     taken = np.array([place[label] for label in logged])[codes[order]]

@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from opelab.data.arrays import Ints
+from opelab.data.files import open_text
 from opelab.data.reading.names import Names
 from opelab.data.reading.source import Source, as_numpy
-from opelab.data.reading.streams import CHARACTERS_AT_ONCE, arrow_table, literal, open_text, piped
+from opelab.data.reading.streams import CHARACTERS_AT_ONCE, arrow_table, literal, piped
 from opelab.errors import DataError
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from opelab.data.arrays import Bools, Floats, Ints
 from opelab.data.assembly import assemble, ending_flags
 from opelab.data.libraries import library_columns
+from opelab.data.libraries.layout import WEIGHT
 from opelab.data.reading.actions import Actions, read_actions
 from opelab.data.reading.names import Names
 from opelab.data.reading.observations import read_observations
@@ -48,7 +49,7 @@ def _read(
         converted = library_columns(source)
     notes = [f"In reading: {warning.message}." for warning in caught]
     # A user's own column of this name is often a patient's weight, so it counts only if mapped.
-    names = Names({"weight": "weight", **columns} if "weight" in (converted or ()) else columns)
+    names = Names({"weight": WEIGHT, **columns} if WEIGHT in (converted or ()) else columns)
     table = Table(
         converted or source, names, str(source) if isinstance(source, Path) else "the frame"
     )
@@ -68,7 +69,11 @@ def _read(
     try:
         actions = read_actions(table, order, lengths, with_target=with_target)
         last_rows = order[np.cumsum(lengths) - 1]
-        seen = read_observations(table, order, last_rows) if with_states else None
+        seen = (
+            read_observations(table, order, last_rows, is_typed=bool(converted))
+            if with_states
+            else None
+        )
         has_logged_target = with_target and actions.target_probs is None and "target_prob" in table
         fields = assemble(
             lengths=lengths,

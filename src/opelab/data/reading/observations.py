@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from opelab.data.arrays import Array, Bools, Floats, Ints
 from opelab.data.reading.labels import Labels, label_key, merged, read_labels, whole_numbers
@@ -25,8 +26,11 @@ class Observations(NamedTuple):
     columns: tuple[Column, ...] = ()
 
 
-def read_observations(table: Table, order: Ints, last_rows: Ints) -> Observations | None:
-    """`last_rows` are the table's rows that end episodes."""
+def read_observations(
+    table: Table, order: Ints, last_rows: Ints, *, is_typed: bool
+) -> Observations | None:
+    """`last_rows` are the table's rows that end episodes. If it `is_typed`, as a library's
+    dataset is, text is a category even where it spells a number."""
     if "state" in table:
         return _states(table, order, last_rows)
     if not (names := table.family("obs_")):
@@ -41,7 +45,9 @@ def read_observations(table: Table, order: Ints, last_rows: Ints) -> Observation
 
     def features() -> Iterator[Floats]:
         for name in names:
-            categories, values, reached = _feature(table, name, last_rows if has_next else None)
+            categories, values, reached = _feature(
+                table, name, last_rows if has_next else None, is_typed
+            )
             columns.append(Column(name, categories, table.header(name)))
             ends.append(reached)
             yield values
@@ -73,13 +79,14 @@ def _states(table: Table, order: Ints, last_rows: Ints) -> Observations:
 
 
 def _feature(
-    table: Table, name: str, last_rows: Ints | None
+    table: Table, name: str, last_rows: Ints | None, is_typed: bool
 ) -> tuple[tuple[str, ...], Floats, Floats]:
     """Numbers, or places among categories if most filled cells are not numbers. The categories
     come first, and what the last rows led to comes last."""
     numbers = read_numbers(table.cells(name))
     n_texts = 0 if numbers.unreadable is None else np.count_nonzero(numbers.unreadable)
-    if not n_texts or n_texts < np.count_nonzero(~np.isnan(numbers.values)):
+    is_text = is_typed and table.cells(name).type == pa.large_string()
+    if not is_text and (not n_texts or n_texts < np.count_nonzero(~np.isnan(numbers.values))):
         values, finals = table.checked(name, numbers, optional=True), np.empty(0)
         table.refuse(np.isinf(values), name, "a feature must be finite")
         if last_rows is not None:

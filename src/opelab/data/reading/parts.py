@@ -1,6 +1,5 @@
 """The files of a log, and their columns joined end to end."""
 
-import re
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote
@@ -9,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from opelab.data.arrays import offsets_of
+from opelab.data.files import OPENERS, files_in
 from opelab.data.reading.labels import as_text
 from opelab.data.reading.names import Names, fold
 from opelab.data.reading.source import Cells, Source, check_limits
-from opelab.data.reading.streams import OPENERS
 from opelab.errors import DataError
 
 MAX_BYTES = 20 * 10**9
@@ -28,16 +27,7 @@ def find_parts(path: Path) -> tuple[list[Path], str]:
     """The files that are not empty, and their format."""
     if not path.exists():
         raise DataError("there is no such file or folder; check the path")
-    parts = [path]
-    if path.is_dir():
-        found = (
-            part
-            for part in path.rglob("*", recurse_symlinks=True)
-            if part.is_file() and set(map(str.lower, part.suffixes)) & set(FORMATS)
-        )
-        # Writers keep their bookkeeping under names such as _SUCCESS and .crc.
-        visible = [p for p in found if not re.search(r"(^|/)[._]", p.relative_to(path).as_posix())]
-        parts = sorted(visible, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(20), str(p)))
+    parts = files_in(path, FORMATS) if path.is_dir() else [path]
     if path.is_dir() and (odd := next((part for part in parts if not _format(part)), None)):
         raise DataError("this part cannot be read; unpack, rename or remove it", place=str(odd))
     kinds = {_format(part) for part in parts}

@@ -7,9 +7,10 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from opelab.data.files import open_text
 from opelab.data.reading.names import Names
 from opelab.data.reading.source import Source, check_limits
-from opelab.data.reading.streams import CHARACTERS_AT_ONCE, arrow_table, literal, open_text, piped
+from opelab.data.reading.streams import CHARACTERS_AT_ONCE, arrow_table, literal, piped
 from opelab.errors import DataError
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from opelab.data.files import DAMAGE
 from opelab.data.reading.delimited import read_delimited
 from opelab.data.reading.frames import read_frame
 from opelab.data.reading.names import Names
@@ -16,7 +17,7 @@ from opelab.data.reading.nesting import plain_columns
 from opelab.data.reading.parts import find_parts, joined, with_partitions
 from opelab.data.reading.records import read_records
 from opelab.data.reading.source import Source, check_limits
-from opelab.data.reading.streams import DAMAGE, connect
+from opelab.data.reading.streams import connect
 from opelab.errors import DataError
 
 

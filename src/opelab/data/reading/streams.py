@@ -1,31 +1,17 @@
-"""A text file, whatever its compression and line ends, fed to DuckDB's parsers."""
+"""Text fed to DuckDB's parsers."""
 
 import os
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from compression import bz2, gzip, lzma, zstd
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-OPENERS: dict[str, Callable[..., Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": zstd.open,
-}
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 CHARACTERS_AT_ONCE = 2**20
-
-
-def open_text(path: Path) -> TextIO:
-    return OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig")
 
 
 def connect() -> DuckDBPyConnection:
