@@ -106,7 +106,7 @@ def _distances(value: float, ends: Range) -> Margins:
 def _spread(values: Floats, weights: Floats | None) -> float:
     deviations = values - np.average(values, weights=weights)
     if weights is not None:
-        deviations *= np.sqrt(weights / weights.mean())
+        deviations = deviations * np.sqrt(weights / weights.mean())
     return min(ORDINARY * norm(deviations) / len(values) ** 0.5, float(np.ptp(values)))
 
 
@@ -114,7 +114,7 @@ def _tail_weights(returns: Floats, weights: Floats) -> Margins:
     n = min(REPEATS_OF_A_LIMIT, len(returns))
     low, high = np.partition(returns, [n - 1, -n])[[n - 1, -n]]
     below, above, usual = (
-        x @ x / x.sum() for x in (weights[returns <= low], weights[returns >= high], weights)
+        float(x @ x / x.sum()) for x in (weights[returns <= low], weights[returns >= high], weights)
     )
     return Margins(below / usual, above / usual)
 

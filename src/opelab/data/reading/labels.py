@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from opelab.data.arrays import Array, Bools, Ints, factorize
 from opelab.data.reading.names import PADDING
-from opelab.data.reading.source import Cells, as_numpy, is_null, whole
+from opelab.data.reading.source import Cells, as_numpy, cast, is_null, whole
 
 NO_VALUE = r"(?i)^(|nan|na|n/a|#n/a|null|none|<na>|nat|\\N)$"
 EXACT_FLOATS = 2**53
@@ -79,7 +79,7 @@ def whole_numbers(cells: Cells) -> tuple[Ints, Bools] | None:
     if not (is_text or pa.types.is_integer(cells.type)):
         return None
     try:
-        numbers = cells.cast(pa.int64())
+        numbers = cast(cells, pa.int64())
     except pa.ArrowInvalid:
         return None
     if is_text and not pc.all(pc.equal(numbers.cast(cells.type), cells), min_count=0).as_py():

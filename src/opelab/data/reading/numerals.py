@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from opelab.data.arrays import Bools, Floats
 from opelab.data.reading.labels import NO_VALUE, Spellings, matches
-from opelab.data.reading.source import Cells, as_numpy
+from opelab.data.reading.source import Cells, as_numpy, cast
 
 _PLAIN = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _LEAD = r"^\s*[+-]?[1-9]\d{0,2}"
@@ -41,7 +41,7 @@ def read_numbers(cells: Cells) -> Numbers:
     if pa.types.is_decimal(kind):
         cells = cells.cast(pa.large_string())
     try:
-        return Numbers(as_numpy(cells.cast(pa.float64(), safe=False), np.nan))
+        return Numbers(as_numpy(cast(cells, pa.float64(), safe=False), np.nan))
     except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return _spelt_out(Spellings.of(cells))
 

@@ -2,13 +2,15 @@
 
 import json
 import re
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from opelab.data.files import open_text
-from opelab.data.reading.names import Names
+from opelab.data.reading.names import Names, fold
 from opelab.data.reading.source import Source, check_limits
 from opelab.data.reading.streams import CHARACTERS_AT_ONCE, arrow_table, literal, piped
 from opelab.errors import DataError
@@ -16,42 +18,48 @@ from opelab.errors import DataError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+# A shape is a type's name, a list of one shape, or a dict of shapes.
+_SHAPES = (
+    "select shape, count(*) as n from (select json_structure(json)::varchar as shape, "
+    "row_number() over () as place from read_json_objects({})) group by shape order by min(place)"
+)
+
 
 def read_records(connection: DuckDBPyConnection, path: Path, names: Names) -> Source:
     """Values stay text, as in a CSV file, within whatever lists and records hold them."""
-    import duckdb
-
-    try:
-        _load(connection, path)
-    except duckdb.InvalidInputException:
-        _check_syntax(path)
-        raise
-    summary = connection.sql("select count(*), json_group_structure(json) from records")
-    ((n_rows, structure),) = summary.fetchall()
-    keys = json.loads(structure) if n_rows else {}
-    if not isinstance(keys, dict):
+    shapes = _query(connection, path, *_SHAPES.split("{}")).to_pydict()
+    keys: Any = reduce(_union, map(json.loads, shapes["shape"]), {})
+    if not isinstance(keys, dict) or '"NULL"' in shapes["shape"]:
         raise DataError('each row must be a record, such as {"action": 1, "reward": 0.5}')
+    wanted: dict[str, str] = {}
+    for key in (key for key in keys if key and names.wants(key)):
+        if (other := wanted.setdefault(fold(key), key)) != key:
+            raise DataError(f"some rows call it '{other}'; spell them alike", column=key)
+    check_limits(n_rows := sum(shapes["n"]), len(wanted))
 
-    wanted = [key for key in keys if names.wants(key)]
-    check_limits(n_rows, len(wanted))
     cells = {}
     if wanted:
-        pointers = ", ".join(literal("/" + x.replace("~", "~0").replace("/", "~1")) for x in wanted)
-        columns = ", ".join(_column(f"cells[{i}]", keys[key]) for i, key in enumerate(wanted, 1))
-        query = f"select {columns} from (select json ->> [{pointers}] as cells from records)"
-        cells = dict(zip(wanted, arrow_table(connection, query).columns, strict=True))
-    columns_by_key = [(key, cells.get(key)) for key in keys]
-    return Source(columns_by_key, n_rows, lambda row: f"{path}, row {row + 1}")
+        types = ", ".join(f"{literal(key)}: {literal(_type(keys[key]))}" for key in wanted.values())
+        options = f", records = true, auto_detect = false, columns = {{{types}}})"
+        table = _query(connection, path, "from read_json(", options)
+        cells = dict(zip(wanted.values(), table.columns, strict=True))
+    return Source([(x, cells.get(x)) for x in keys], n_rows, lambda row: f"{path}, row {row + 1}")
 
 
-def _load(connection: DuckDBPyConnection, path: Path) -> None:
+def _query(connection: DuckDBPyConnection, path: Path, before: str, after: str) -> pa.Table:
+    """The file goes between the two parts of the query."""
+    import duckdb
+
     with open_text(path) as file:
         pieces = iter(partial(file.read, CHARACTERS_AT_ONCE), "")
         first = next(pieces, "")
         layout = "array" if first.lstrip().startswith("[") else "unstructured"
-        with piped(chain([first], pieces)) as text:
-            objects = f"read_json_objects({text}, format = '{layout}')"
-            connection.execute(f"create or replace table records as from {objects}")
+        try:
+            with piped(chain([first], pieces)) as text:
+                return arrow_table(connection, f"{before}{text}, format = '{layout}'{after}")
+        except duckdb.InvalidInputException:
+            _check_syntax(path)
+            raise
 
 
 def _check_syntax(path: Path) -> None:
@@ -68,15 +76,23 @@ def _check_syntax(path: Path) -> None:
             raise DataError(problem, place=f"{path}, line {line}") from None
 
 
-def _column(text: str, structure: Any) -> str:
-    if isinstance(structure, str):
-        return text
-    return f"json_transform_strict({text}, {literal(json.dumps(_as_text(structure)))})"
+def _union(one: Any, other: Any) -> Any:
+    """The shape that holds both. It may reuse the first."""
+    if "NULL" in (one, other):
+        return other if one == "NULL" else one
+    if isinstance(one, list) and isinstance(other, list):
+        return [_union(*one, *other)]
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return "JSON"
+    for key, shape in other.items():
+        one[key] = _union(one.get(key, "NULL"), shape)
+    return one
 
 
-def _as_text(structure: Any) -> Any:
-    if isinstance(structure, list):
-        return [_as_text(item) for item in structure]
-    if isinstance(structure, dict):
-        return {key: _as_text(item) for key, item in structure.items()}
-    return "VARCHAR"
+def _type(shape: Any) -> str:
+    if isinstance(shape, list):
+        return f"{_type(*shape)}[]"
+    if not (isinstance(shape, dict) and shape):
+        return "varchar"
+    quoted = ('"' + key.replace('"', '""') + f'" {_type(inner)}' for key, inner in shape.items())
+    return f"struct({', '.join(quoted)})"

@@ -32,6 +32,8 @@ def whole(cells: Cells) -> pa.Array:
     """In one piece of memory."""
     if isinstance(cells, pa.Array):
         return cells
+    if not cells.num_chunks:
+        return pa.nulls(0, cells.type)
     return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
@@ -45,6 +47,12 @@ def as_numpy(cells: Cells, blank: float = 0) -> Array:
     size = array.type.byte_width
     values = stored[array.offset * size :][: len(array) * size].view(f"{kind}{size}")
     return np.where(is_null(array), blank, values) if array.null_count else values
+
+
+def cast(cells: Cells, kind: pa.DataType, *, safe: bool = True) -> Cells:
+    """Arrow words an error for every bad cell before it raises one, so a few go first."""
+    cells[:16].cast(kind, safe=safe)
+    return cells.cast(kind, safe=safe)
 
 
 def is_null(cells: Cells) -> Bools:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from opelab.data.arrays import Array, Bools, Ints
 from opelab.data.reading.labels import Spellings
-from opelab.data.reading.source import Cells, as_numpy, is_null
+from opelab.data.reading.source import Cells, as_numpy, cast, is_null
 
 DAY = 86_400  # seconds
 _MONTHS = "january february march april may june july august september october november december"
@@ -53,7 +53,7 @@ def read_times(cells: Cells) -> Times:
         # Arrow reads ISO 8601 alone, and only if all cells have an offset or none has.
         for kind in pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
             with suppress(pa.ArrowInvalid):
-                return read_times(cells.cast(kind))
+                return read_times(cast(cells, kind))
     if not pa.types.is_temporal(cells.type):
         return _spelt_out(Spellings.of(cells))
     is_clock, missing = pa.types.is_time(cells.type), is_null(cells)
