@@ -55,7 +55,7 @@ WHOLE_FILES = {
     "a title with a quote": '"March, reward\n' + with_notes(),
     "a separator line": "sep=;\n" + with_notes().replace(",", ";"),
     "short and long rows": with_notes(row3="x,,").replace("0,0,0,x", "0,0,0"),
-    "a comment sign": with_notes(row1="# x").replace("\n3,", "\n#3,").replace("\n#3,", "\n3,"),
+    "a comment sign": "\n".join([HEADER, *(f"#{row}" for row in ROWS)]),
 }
 
 
@@ -311,9 +311,9 @@ def test_episode_ids(tmp_path):
 
 def test_states_that_are_spelt_nearly_alike():
     log = {"action": [0] * 4, "reward": [0] * 4}
-    spelt = ["caf\u00e9", "\u00a0cafe\u0301 ", "caf\u00e9", "tea"]
+    spelt = ["un caf\u00e9", "\u00a0un\u00a0cafe\u0301 ", "un caf\u00e9", "tea"]
     data = opelab.read_logs(log | {"state": spelt})
-    assert data.space.observations(data.states).tolist() == ["café", "café", "café", "tea"]
+    assert data.space.observations(data.states).tolist() == ["un café"] * 3 + ["tea"]
     with pytest.raises(
         DataError, match="row 2, column 'state': found 'Tea': this and 'tea' differ"
     ):

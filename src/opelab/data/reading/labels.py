@@ -108,6 +108,7 @@ def read_labels(columns: Sequence[Cells], *, named: bool, may_say_none: bool = F
         return _numbered(as_numpy(digits.cast(pa.int64()))[codes], missing[codes])
 
     missing = spellings.match("^(|nan|NaN)$")
+    keys = pc.replace_substring(keys, "\u00a0", " ") if named else keys
     ranks = as_numpy(pc.rank(pc.utf8_normalize(keys, "NFD"), tiebreaker="dense")).astype(np.int64)
     places, distinct = _numbered(ranks, missing)
     if not named:
@@ -117,8 +118,8 @@ def read_labels(columns: Sequence[Cells], *, named: bool, may_say_none: bool = F
 
 
 def label_key(label: str) -> str:
-    """The same for labels that differ only in letter case, or in the spaces between words."""
-    plain = unicodedata.normalize("NFC", " ".join(label.casefold().split()))
+    """The same for labels that differ only in letter case or width, or in their spaces."""
+    plain = unicodedata.normalize("NFKC", " ".join(label.casefold().split()))
     return re.sub(r"^(-?\d+)[.,]0$", r"\1", plain)
 
 

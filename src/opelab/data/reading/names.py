@@ -11,12 +11,12 @@ ROLES = (
     *("terminated", "truncated", "next_state", "target_action", "target_prob", "weight"),
 )
 FAMILIES = ("obs_", "next_obs_", "behavior_prob_", "target_prob_", "allowed_")
-# What surrounds a name or a label without showing: spaces of all widths, and byte-order marks.
-PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
+# What surrounds a name or a label without showing: spaces of all widths, byte-order marks and NUL.
+PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u2060\ufeff"
 
 
 def fold(text: str) -> str:
-    plain = unicodedata.normalize("NFC", text.strip(PADDING).casefold())
+    plain = unicodedata.normalize("NFKC", text.strip(PADDING).casefold())
     return re.sub(r"\s+", "_", plain).replace("behaviour_prob", "behavior_prob")
 
 

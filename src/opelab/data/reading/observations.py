@@ -68,7 +68,7 @@ def _states(table: Table, order: Ints, last_rows: Ints) -> Observations:
         rare = clash[np.bincount(codes[codes >= 0])[clash].argmin()]
         other = next(x for x in clash if groups[x] == groups[rare] and x != rare)
         problem = (
-            f"this and '{labels[other]}' differ only in letter case or spacing; "
+            f"this and '{labels[other]}' differ only in letter case, width or spacing; "
             "spell them alike, or rename one if they are two states"
         )
         if (row := int(np.argmax(codes == rare))) < table.n_rows:
