@@ -1,21 +1,50 @@
 """Running `opelab` as a user does, and reading what it leaves."""
 
 import csv
+import io
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import textwrap
+from contextlib import chdir, closing, nullcontext, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 OPELAB = str(Path(sys.executable).with_name("opelab"))
 TWO_WORKERS = "hydra.launcher.n_jobs=2"
+# For a search in this process: Optuna calls SQLAlchemy by an old name as it is imported.
+WITH_OPTUNA = pytest.mark.filterwarnings("ignore:The ``declarative_base")
 
 
 def opelab(folder, *arguments, **options):
     return subprocess.run(
         [OPELAB, *map(str, arguments)], cwd=folder, capture_output=True, text=True, **options
     )
+
+
+def in_process(folder, *arguments, with_mlflow=False):
+    """The command without its start-up, and without MLflow's unless the test looks at runs."""
+    from opelab.cli import main
+    from opelab.experiments import program
+
+    with (
+        chdir(folder),
+        nullcontext() if with_mlflow else mock.patch.object(program, "Writer"),
+        mock.patch.object(sys, "path", list(sys.path)),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as errors,
+    ):
+        status = main(list(map(str, arguments)))
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), errors.getvalue())
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
 
 
 def results(sweep):
@@ -41,7 +70,7 @@ def runs(folder, summaries=False):
             {
                 "name": name,
                 "status": status,
-                "artifacts": Path(uri.removeprefix("file://")),
+                "artifacts": Path.from_uri(uri),
                 **{table: pairs(table, run) for table in ("params", "latest_metrics", "tags")},
             }
             for run, name, status, uri in database.execute(query).fetchall()

@@ -1,22 +1,30 @@
 """Every shipped config builds, and a bad one is refused before any job starts."""
 
+import re
+
 import pytest
-from commands import ROOT
-from hydra import version
+from commands import ROOT, in_process, write
 from hydra.types import RunMode
 
-from opelab.cli import main
-from opelab.experiments.building import build_cells
+from opelab.experiments.building import build_estimator, check
 from opelab.experiments.composition import BUILT_IN, Loader, search_path
+from opelab.experiments.launching import batch_size
 from opelab.experiments.planning import plan
+from opelab.experiments.settings import SettingsError, blank_cells
 from opelab.report import paper
 
 
-def cells(*overrides):
-    version.setbase("1.3")
-    loader = Loader(search_path())
+def configs(*overrides, config_dir=None):
+    loader = Loader(search_path(config_dir))
     sweep = loader.sweep_config("config", list(overrides), RunMode.MULTIRUN)
-    return [cell for job in plan(loader, sweep) for cell in build_cells(job.config)]
+    planned = [job.config for job in plan(loader, sweep)]
+    for config in planned:
+        check(config)
+    return planned
+
+
+def cells(*overrides):
+    return [cell for config in configs(*overrides) for cell in blank_cells(config)]
 
 
 def options(group):
@@ -61,8 +69,49 @@ def test_experiments_can_be_swept_and_narrowed():
 
 
 def test_lambda_reaches_a_hybrids_direct_method():
-    (cell,) = cells("estimator=dr", "estimator.q=tree", "lambda=0.3")
-    assert cell.estimator.q.lam == 0.3
+    (config,) = configs("estimator=dr", "estimator.q=tree", "lambda=0.3")
+    (cell,) = blank_cells(config)
+    assert build_estimator(config, cell).q.lam == 0.3
+
+
+def test_a_setting_keeps_its_environment(tmp_path):
+    own = {
+        "setting/small.yaml": "# @package _global_\nn_episodes: 8",
+        "setting/inherited.yaml": "# @package _global_\ndefaults: [dev_grid]",
+    }
+    write(tmp_path, own)
+    for setting, env in (("small", "toymc"), ("dev_grid", "gridworld")):
+        (config,) = configs(f"setting={setting}", f"env={env}", config_dir=tmp_path)
+        assert config["names"]["env"] == env
+    with pytest.raises(SettingsError, match="in env=gridworld, but env=toymc"):
+        configs("setting=inherited", "env=toymc", config_dir=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "size"),
+    [
+        ("hydra/launcher=joblib", None),
+        ("hydra/launcher=submitit_slurm", 1001),
+        ("hydra/launcher=submitit_slurm hydra/sweeper=optuna", 1001),
+        ("hydra/launcher=submitit_slurm hydra.sweeper.max_batch_size=5000", 5000),
+    ],
+)
+def test_an_array_fits_slurms_default_limit(overrides, size):
+    overrides = ["hydra.mode=MULTIRUN", *overrides.split()]
+    config = Loader(search_path()).sweep_config("config", overrides, RunMode.MULTIRUN)
+    assert batch_size(config) == size
+
+
+def test_one_file_knows_hydras_private_code():
+    private = re.compile(r"(from|import) hydra\.(\w+\.)*_")
+    sources = (ROOT / "src").rglob("*.py")
+    assert [x.name for x in sources if private.search(x.read_text())] == ["hydra_internals.py"]
+
+
+@pytest.fixture(scope="module")
+def empty(tmp_path_factory):
+    """One folder for all, so that one runner serves them."""
+    return tmp_path_factory.mktemp("empty")
 
 
 @pytest.mark.parametrize(
@@ -89,10 +138,16 @@ def test_lambda_reaches_a_hybrids_direct_method():
         ("env=cartpole function_class=cnn", "needs channels, and images"),
         ("estimator=1", "takes a config"),
         ("seed=range(1000000000)", "at most 100,000 jobs"),
+        ("setting=dev_grid env=toymc", "setting=dev_grid is a problem in env=gridworld"),
+        ("setting=dev_grid env=toygraph", "but env=toygraph is chosen too"),
+        ("experiment=suite env=toymc", "leave out one of them"),
+        ("hydra.sweeper.max_batch_size=0", "max_batch_size must be at least 1"),
+        ("mlflow.experiment=''", "mlflow.experiment must be a name"),
+        (f"seed={2**63 - 5}", "seed must be a whole number"),
     ],
 )
-def test_mistakes_stop_the_run(overrides, message, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    assert main(["run", "-m", *overrides.split()]) == 2
-    assert message in capsys.readouterr().err
-    assert not list(tmp_path.iterdir())
+def test_mistakes_stop_the_run(overrides, message, empty):
+    done = in_process(empty, "run", "-m", *overrides.split())
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert not list(empty.iterdir())

@@ -8,10 +8,11 @@ import sqlite3
 import subprocess
 import time
 from contextlib import closing, suppress
+from unittest import mock
 
 import psutil
 import pytest
-from commands import OPELAB, TWO_WORKERS, numbers, opelab, runs
+from commands import OPELAB, TWO_WORKERS, WITH_OPTUNA, in_process, numbers, opelab, runs, write
 
 ESTIMATORS = "estimator=fqe,wis,gate,wdr,ih"
 SWEEP = (
@@ -48,7 +49,7 @@ def prepare(folder):
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     folder = prepare(tmp_path_factory.mktemp("unbroken"))
-    opelab(folder, *SWEEP, check=True)
+    assert in_process(folder, *SWEEP).returncode == 0
     return numbers(folder / "out")
 
 
@@ -87,10 +88,11 @@ def is_gone(process):
         return True
 
 
-def resume_and_check(folder, unbroken):
+def resume_and_check(folder, unbroken, killed=None):
     (folder / "closed").unlink(missing_ok=True)
-    finished = {path: path.stat().st_mtime_ns for path in folder.glob("out/*/result.json")}
-    done = opelab(folder.parent, "resume", folder / "out")
+    results = set(folder.glob("out/*/result.json")) - {killed}
+    finished = {path: path.stat().st_mtime_ns for path in results}
+    done = in_process(folder.parent, "resume", folder / "out", with_mlflow=True)
     assert done.returncode == 0, done.stderr
     assert numbers(folder / "out") == unbroken
     assert finished == {path: path.stat().st_mtime_ns for path in finished}
@@ -100,6 +102,7 @@ def resume_and_check(folder, unbroken):
     (summary,) = runs(folder, summaries=True)
     assert "mse" not in summary["latest_metrics"]
     assert "Estimators compared" in (summary["artifacts"] / "report.html").read_text()
+    assert "failed" not in (summary["artifacts"] / "results.csv").read_text()
 
 
 @pytest.mark.parametrize("blow", ["ctrl-c", "parent", "worker"])
@@ -108,15 +111,18 @@ def test_a_blow_in_the_middle(blow, held, folder, unbroken):
     wait_until(lambda: (folder / "worker.pid").exists() and (folder / "worker.pid").read_text())
     family = psutil.Process(held.pid).children(recursive=True)
     if blow == "ctrl-c":
-        assert "still running" in opelab(folder, "resume", "out").stderr
+        assert "still running" in in_process(folder, "resume", "out").stderr
         os.killpg(held.pid, signal.SIGINT)
     else:
         victim = held.pid if blow == "parent" else int((folder / "worker.pid").read_text())
         os.kill(victim, signal.SIGKILL)
     assert held.wait(120) == {"ctrl-c": 130, "parent": -signal.SIGKILL, "worker": 1}[blow]
     wait_until(lambda: all(map(is_gone, family)))
-    assert all(run["status"] == "FINISHED" for run in runs(folder))
-    resume_and_check(folder, unbroken)
+    unfinished = [run for run in runs(folder) if run["status"] != "FINISHED"]
+    assert [(run["name"], run["status"], run["tags"]["opelab.status"]) for run in unfinished] == [
+        ("gate", "FAILED", "failed: its process was killed by signal SIGKILL (out of memory?)")
+    ] * (blow == "worker")
+    resume_and_check(folder, unbroken, folder / "out/2/result.json" if blow == "worker" else None)
 
 
 def test_everything_killed_while_the_database_is_created(held, folder, unbroken):
@@ -131,14 +137,20 @@ def test_everything_killed_while_the_database_is_created(held, folder, unbroken)
     assert not list(folder.glob("mlflow.db.draft*"))
 
 
-def test_a_half_written_run_is_completed(folder, unbroken):
-    opelab(folder, *SWEEP, check=True)
+def test_a_half_written_run_is_completed_in_a_renamed_project(tmp_path, unbroken):
+    old, folder = prepare(tmp_path / "old"), tmp_path / "new 50%"
+    assert in_process(old, *SWEEP, with_mlflow=True).returncode == 0
+    old.rename(folder)
+    (folder / "out/2/result.json").unlink()
     with closing(sqlite3.connect(folder / "mlflow.db")) as database, database:
         n_points = database.execute("select count(*) from metrics").fetchone()
         database.execute("update runs set status = 'RUNNING' where name in ('wis', 'summary')")
     resume_and_check(folder, unbroken)
     with closing(sqlite3.connect(folder / "mlflow.db")) as database:
         assert database.execute("select count(*) from metrics").fetchone() == n_points
+    assert not old.exists()
+    by_name = {run["name"]: run["artifacts"] for run in runs(folder)}
+    assert all((by_name[name] / "seed_0.npz").exists() for name in ("fqe", "wis"))
 
 
 def test_a_disk_that_takes_only_small_files(folder, unbroken):
@@ -159,7 +171,8 @@ def test_an_unreachable_tracking_server(folder, unbroken):
             "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{ours.getsockname()[1]}",
             "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
         }
-        done = opelab(folder, *SWEEP, env=os.environ | settings)
+        with mock.patch.dict(os.environ, settings):
+            done = in_process(folder, *SWEEP, with_mlflow=True)
     assert done.returncode == 1
     assert "Logging to MLflow failed" in done.stderr
     assert numbers(folder / "out") == unbroken
@@ -173,17 +186,44 @@ def test_two_sweeps_at_once(folder, unbroken):
     assert sorted(run["name"] for run in runs(folder)) == sorted(CELLS * 2)
 
 
-def test_submitit_gives_the_same_numbers(folder, unbroken):
-    opelab(folder, *SWEEP, "hydra/launcher=submitit_local", check=True)
+# Slurm, as far as submitit needs it. An array's tasks run in the background, one after another.
+SBATCH = """\
+    #!/bin/bash
+    last=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "$1")
+    echo $((last + 1)) >> arrays.txt
+    export SLURM_ARRAY_JOB_ID=$$ SLURM_JOB_ID=$$ SLURM_NTASKS=1 SLURM_PROCID=0
+    script=$(cat "$1")
+    for task in $(seq 0 "$last"); do
+        SLURM_ARRAY_TASK_ID=$task bash -c "$script"
+    done > /dev/null 2>&1 &
+    echo "Submitted batch job $$"
+"""
+SRUN = """\
+    #!/bin/bash
+    shift 5  # --unbuffered --output FILE --error FILE
+    exec "$@"
+"""
+
+
+def test_submitit_gives_the_same_numbers_in_arrays_of_a_size(folder, unbroken):
+    write(folder / "bin", {"sbatch": SBATCH, "srun": SRUN, "sacct": "#!/bin/sh"})
+    for program in (folder / "bin").iterdir():
+        program.chmod(0o755)
+    slurm = "hydra/launcher=submitit_slurm", "hydra.sweeper.max_batch_size=3"
+    path = {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
+    opelab(folder, *SWEEP, *slurm, env=os.environ | path, check=True, timeout=240)
+    assert (folder / "arrays.txt").read_text().split() == ["3", "2"]
     assert list(folder.glob("out/.submitit/*"))
     assert numbers(folder / "out") == unbroken
     assert sorted(run["name"] for run in runs(folder)) == CELLS
 
 
+@WITH_OPTUNA
 def test_a_search_minimises_mse(tmp_path):
     small = ("n_seeds=3", "n_episodes=200", "hydra.sweeper.n_trials=4", "hydra.sweep.dir=out")
     hybrid = "estimator=wdr", "q=[q_lambda]"
-    opelab(tmp_path, "run", "experiment=search", *hybrid, *small, check=True)
+    done = in_process(tmp_path, "run", "experiment=search", *hybrid, *small, with_mlflow=True)
+    assert done.returncode == 0, done.stderr
     tried = {run["params"]["lambda"]: run["latest_metrics"]["mse"] for run in runs(tmp_path)}
     assert len(tried) == 4
     assert min(tried, key=tried.get) in (tmp_path / "out/optimization_results.yaml").read_text()

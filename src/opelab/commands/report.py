@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from opelab.experiments.files import atomic
+from opelab.experiments.files import atomic, writing
 from opelab.experiments.folder import MANIFEST, FolderError, SweepFolder
 from opelab.experiments.querying import query_cells
 from opelab.experiments.settings import SettingsError
@@ -24,8 +24,12 @@ def run(options: Namespace) -> int:
             cells += query_cells(options.experiment, options.mlflow or "")
         if not cells:
             raise SettingsError("there are no finished cells to report")
-        with atomic(options.output) as file:
-            file.write(sweep_page(cells, gaps))
+        page = sweep_page(cells, gaps)
+        with (
+            writing(options.output, "choose another place with -o"),
+            atomic(options.output) as file,
+        ):
+            file.write(page)
     except (FolderError, SettingsError, OSError) as error:
         print(f"opelab: {error}", file=sys.stderr)
         return 2

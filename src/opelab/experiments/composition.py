@@ -1,48 +1,42 @@
 """Finding and composing configs with Hydra."""
 
-import pickle
-from collections.abc import Callable, Hashable
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
-from hydra._internal.config_repository import ConfigRepository, IConfigRepository
-from hydra._internal.utils import create_config_search_path
+from hydra import initialize_config_dir
 from hydra.core.config_search_path import ConfigSearchPath
-from hydra.core.default_element import ResultDefault
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, OverrideType
 from hydra.errors import HydraException, MissingConfigException
-from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from opelab.configs import BUILT_IN
+from opelab.experiments.hydra_internals import RememberingLoader, get_overrides_dirname
 from opelab.experiments.settings import GROUPS, SettingsError, q_names, suggestion
+
+USER = "user"  # the provider of the user's folder of configs
 
 
 def search_path(config_dir: str | None = None) -> ConfigSearchPath:
     """The user's folder comes first, so that a config of theirs replaces a built-in's."""
-    path = create_config_search_path(f"file://{BUILT_IN}")
+    with initialize_config_dir(str(BUILT_IN), "opelab", version_base="1.3"):
+        path = GlobalHydra.instance().config_loader().get_search_path()
     own = Path(config_dir or "conf").resolve()
     if config_dir is not None and not own.is_dir():
         raise SettingsError(f"--config-dir {config_dir}: there is no such folder")
     # An unasked ./conf with a root config is this checkout's, or another program's.
     if config_dir is not None or (own.is_dir() and not (own / "config.yaml").exists()):
-        path.prepend("user", f"file://{own}", anchor="main")
+        path.prepend(USER, f"file://{own}", anchor="main")
     return path
 
 
-class Loader(ConfigLoaderImpl):
-    """Hydra's loader, doing once whatever jobs have in common."""
-
+class Loader(RememberingLoader):
     def __init__(self, path: ConfigSearchPath) -> None:
         super().__init__(path)
-        self._memory = _Memory()
-        self.repository = _Repository(path, self._memory)
         self._parsed: dict[str, Override] = {}
 
     def sweep_config(self, name: str, overrides: list[str], mode: RunMode) -> DictConfig:
@@ -55,7 +49,7 @@ class Loader(ConfigLoaderImpl):
         for override in parsed:
             if override not in shaping and not override.is_sweep_override():
                 with suppress(HydraException):  # Hydra's own settings may refer to these
-                    self._apply_overrides_to_config([override], config)
+                    self.apply(override, config)
         return config
 
     def job_config(self, sweep: DictConfig, overrides: list[str]) -> DictConfig:
@@ -63,18 +57,20 @@ class Loader(ConfigLoaderImpl):
         parsed = [self._parse(text) for text in overrides]
         choices = [override for override in parsed if self._is_choice(override)]
         lines = [str(override.input_line) for override in choices]
-        config = self._memory.recall(tuple(lines), lambda: self.load_sweep_config(sweep, lines))
+        config = self.memory.recall(tuple(lines), lambda: self.load_sweep_config(sweep, lines))
+        chosen = config.hydra.runtime.choices
+        if chosen.get("setting"):
+            self._check_env(sweep, chosen["setting"], chosen.get("env"))
         for override in parsed:
             if not self._is_choice(override):
                 _check_key(config, override)
-                self._apply_overrides_to_config([override], config)
+                self.apply(override, config)
         naming = config.hydra.job.config.override_dirname
         config.hydra.job.override_dirname = get_overrides_dirname(
             parsed, naming.exclude_keys, naming.item_sep, naming.kv_sep
         )
         HydraConfig.instance().cfg = config  # for ${hydra:...}; set_config would copy it all
         with open_dict(config):
-            chosen = config.hydra.runtime.choices
             config.names = {
                 group: chosen[group] for group in (*GROUPS, "setting") if group in chosen
             }
@@ -101,8 +97,7 @@ class Loader(ConfigLoaderImpl):
     def _direct_method(self, sweep: DictConfig, name: str) -> Any:
         def load() -> Any:
             try:
-                paths = [text for text in sweep.hydra.overrides.hydra if "searchpath" in text]
-                overrides = [*paths, f"estimator={name}"]
+                overrides = _alone(sweep, f"estimator={name}")
                 config = self.load_configuration(
                     sweep.hydra.job.config_name, overrides, RunMode.RUN
                 )
@@ -111,18 +106,26 @@ class Loader(ConfigLoaderImpl):
                 raise SettingsError(f"estimator.q={name} is no estimator: {choices}") from None
             return OmegaConf.to_container(config.estimator)
 
-        return self._memory.recall(("direct method", name), load)
+        return self.memory.recall(("direct method", name), load)
 
-    def _compose_config_from_defaults_list(
-        self, defaults: list[ResultDefault], repo: IConfigRepository
-    ) -> DictConfig:
-        # Hydra's own configs come first, and take most of the time.
-        merge = super()._compose_config_from_defaults_list
-        own = list(takewhile(lambda part: str(part.config_path).startswith("hydra/"), defaults))
-        key = ("hydra", tuple((part.config_path, part.package) for part in own))
-        config = self._memory.recall(key, lambda: merge(own, repo))
-        config.merge_with(merge(defaults[len(own) :], repo))
-        return config
+    def _check_env(self, sweep: DictConfig, setting: str, env: str) -> None:
+        """Hydra would let another choice of env win, and keep the setting's name and values."""
+
+        def own_env() -> Any:
+            name, overrides = sweep.hydra.job.config_name, _alone(sweep, f"setting={setting}")
+            defaults = self.compute_defaults_list(name, overrides, RunMode.MULTIRUN)
+            return defaults.overrides.override_choices.get("env")
+
+        if (own := self.memory.recall(("env", setting), own_env)) not in (None, env):
+            raise SettingsError(
+                f"setting={setting} is a problem in env={own}, but env={env} is chosen too; "
+                "leave out one of them"
+            )
+
+
+def _alone(sweep: DictConfig, choice: str) -> list[str]:
+    """The overrides for one choice, looked for wherever the sweep's configs are."""
+    return [*(text for text in sweep.hydra.overrides.hydra if "searchpath" in text), choice]
 
 
 def _check_key(config: DictConfig, override: Override) -> None:
@@ -137,39 +140,3 @@ def _check_key(config: DictConfig, override: Override) -> None:
             raise SettingsError(
                 f"unknown key {override.key_or_group}{owner}: {suggestion(key, known)}"
             )
-
-
-class _Memory:
-    """Fresh copies of remembered values. Unpickling a config is far quicker than deepcopy."""
-
-    def __init__(self) -> None:
-        self._pickles: dict[Hashable, bytes] = {}
-
-    def recall(self, key: Hashable, build: Callable[[], Any]) -> Any:
-        if key not in self._pickles:
-            self._pickles[key] = pickle.dumps(build())
-        return pickle.loads(self._pickles[key])
-
-    def __deepcopy__(self, memo: object) -> _Memory:
-        return self  # Hydra copies its repository for every composition
-
-
-class _Repository(ConfigRepository):
-    """Reads and parses each file once."""
-
-    def __init__(self, path: ConfigSearchPath, memory: _Memory) -> None:
-        super().__init__(path)
-        self._memory = memory
-
-    def load_config(self, config_path: str) -> ConfigResult | None:
-        return self._recall(super().load_config, config_path)
-
-    def group_exists(self, config_path: str) -> bool:
-        return self._recall(super().group_exists, config_path)
-
-    def config_exists(self, config_path: str) -> bool:
-        return self._recall(super().config_exists, config_path)
-
-    def _recall(self, method: Callable[[str], Any], path: str) -> Any:
-        sources = tuple(source.path for source in self.sources)
-        return self._memory.recall((method.__name__, sources, path), lambda: method(path))

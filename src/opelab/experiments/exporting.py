@@ -5,6 +5,7 @@ from pathlib import Path
 from hydra.types import RunMode
 
 from opelab.data.writing import write_logs
+from opelab.experiments.files import try_writing, writing
 from opelab.experiments.planning import plan
 from opelab.experiments.program import make_loader, reporting_mistakes
 from opelab.experiments.worlds import build_world
@@ -12,6 +13,8 @@ from opelab.experiments.worlds import build_world
 
 @reporting_mistakes
 def export(output: Path, overrides: list[str]) -> int:
+    with writing(output):
+        try_writing(output)
     loader = make_loader()
     config = plan(loader, loader.sweep_config("config", overrides, RunMode.RUN))[0].config
     world = build_world(config)

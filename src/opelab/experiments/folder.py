@@ -1,33 +1,38 @@
 """A sweep's folder, which holds all that it takes to finish, repeat or report the sweep.
 
-sweep.json      its identity, the versions that ran it, and its jobs
-multirun.yaml   Hydra's config for the whole sweep
-results.csv     one row for each cell and seed
-report.html     the page that `opelab report` would make
-0/job.json      a job's overrides and resolved config
-0/result.json   its cells; the job is done once this exists
-0/<cell>/       what the cell learned, as seed_<n>.npz
+sweep.json           its identity, the versions that ran it, and its jobs
+fingerprints.json    of the user's files that it rests on; format 1 has none
+multirun.yaml        Hydra's config for the whole sweep
+results.csv          one row for each cell and seed
+report.html          the page that `opelab report` would make
+0/job.json           a job's overrides and resolved config
+0/fingerprints.json  of any further files, which only running the job showed
+0/result.json        its cells; the job is done once this exists
+0/reopened.json      an earlier result, while its killed cells are tried again
+0/<cell>/            what the cell learned, as seed_<n>.npz
 """
 
 import itertools
 import json
-import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from opelab.experiments.files import atomic
+from opelab.experiments.files import atomic, try_writing, writing
+from opelab.experiments.fingerprints import Fingerprints
 from opelab.experiments.provenance import versions
 from opelab.report.cells import Cell, Trial
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, JOB_FILE, RESULT_FILE = "sweep.json", "job.json", "result.json"
 CONFIG_FILE, TABLE_FILE, REPORT_FILE = "multirun.yaml", "results.csv", "report.html"
+FINGERPRINTS_FILE, REOPENED_FILE = "fingerprints.json", "reopened.json"
+BEST_FILE = "optimization_results.yaml"  # the name that Hydra's sweepers use
 
 
 class FolderError(Exception):
@@ -51,14 +56,23 @@ class SweepFolder:
         self.jobs: list[str] = manifest["jobs"]
 
     @classmethod
-    def create(cls, wanted: Path, hydra_config: str, jobs: Sequence[PlannedJob]) -> SweepFolder:
-        path = _claim(wanted)
+    def create(
+        cls,
+        wanted: Path,
+        hydra_config: str,
+        jobs: Sequence[PlannedJob],
+        fingerprints: Fingerprints | None = None,
+    ) -> SweepFolder:
+        with writing(wanted, "run from a folder that can be written to, or set hydra.sweep.dir"):
+            path = _claim(wanted)
         with atomic(path / CONFIG_FILE) as file:
             file.write(hydra_config)
+        write_fingerprints(path, fingerprints or {})
         _write_plan(path, {"id": uuid.uuid4().hex, "versions": versions()}, [], jobs)
         return cls(path)
 
-    def add(self, jobs: Sequence[PlannedJob]) -> None:
+    def add(self, jobs: Sequence[PlannedJob], fingerprints: Fingerprints) -> None:
+        write_fingerprints(self.path, fingerprints)
         self.jobs = _write_plan(
             self.path, {"id": self.id, "versions": self.versions}, self.jobs, jobs
         )
@@ -66,16 +80,20 @@ class SweepFolder:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Held by the one parent that runs the sweep; the system frees it if that is killed."""
+        lock = FileLock(self.path / ".running")
+        with writing(self.path, "copy the project to a folder that can be written to"):
+            try_writing(self.path / MANIFEST)
+            try:
+                lock.acquire(timeout=1)
+            except Timeout:
+                raise FolderError(f"{self.path} is still running") from None
         try:
-            lock = FileLock(self.path / ".running").acquire(timeout=1)
-        except Timeout:
-            raise FolderError(f"{self.path} is still running") from None
-        with lock:
-            shutil.rmtree(self.shared, ignore_errors=True)
             yield
+        finally:
+            lock.release()
 
     def is_done(self, job: str) -> bool:
-        return (self.path / job / RESULT_FILE).exists()
+        return is_done(self.path / job)
 
     def missing(self) -> list[str]:
         return [job for job in self.jobs if not self.is_done(job)]
@@ -84,6 +102,24 @@ class SweepFolder:
         for job in filter(self.is_done, self.jobs):
             yield from read_cells(self.path / job)
 
+    def with_killed_cells(self) -> list[str]:
+        done = filter(self.is_done, self.jobs)
+        return [job for job in done if any(x.was_killed for x in read_cells(self.path / job))]
+
+    def reopen(self, job: str) -> None:
+        (self.path / BEST_FILE).unlink(missing_ok=True)
+        (self.path / job / RESULT_FILE).replace(self.path / job / REOPENED_FILE)
+
+    def fingerprints(self) -> Fingerprints:
+        found: Fingerprints = {}
+        for job in ("", *self.jobs):
+            found = read_fingerprints(self.path / job) | found
+        return found
+
+
+def is_done(job_folder: Path) -> bool:
+    return (job_folder / RESULT_FILE).exists()
+
 
 def read_job(job_folder: Path) -> PlannedJob:
     return PlannedJob(**_read(job_folder / JOB_FILE))
@@ -91,13 +127,33 @@ def read_job(job_folder: Path) -> PlannedJob:
 
 def write_cells(job_folder: Path, cells: list[Cell]) -> None:
     _write(job_folder / RESULT_FILE, {"cells": [asdict(cell) for cell in cells]})
+    (job_folder / REOPENED_FILE).unlink(missing_ok=True)
 
 
-def read_cells(job_folder: Path) -> list[Cell]:
+def read_cells(job_folder: Path, name: str = RESULT_FILE) -> list[Cell]:
     return [
         Cell(**{**cell, "trials": [Trial(**trial) for trial in cell["trials"]]})
-        for cell in _read(job_folder / RESULT_FILE)["cells"]
+        for cell in _read(job_folder / name)["cells"]
     ]
+
+
+def reopened_cells(job_folder: Path) -> list[Cell]:
+    """If the job was reopened: its cells, of which the killed ones have not failed yet."""
+    if not (job_folder / REOPENED_FILE).exists():
+        return []
+    return [
+        replace(cell, traceback=None, was_killed=False) if cell.was_killed else cell
+        for cell in read_cells(job_folder, REOPENED_FILE)
+    ]
+
+
+def write_fingerprints(folder: Path, fingerprints: Fingerprints) -> None:
+    _write(folder / FINGERPRINTS_FILE, {"files": {k: x for k, x in fingerprints.items() if x}})
+
+
+def read_fingerprints(folder: Path) -> Fingerprints:
+    path = folder / FINGERPRINTS_FILE
+    return _read(path)["files"] if path.exists() else {}
 
 
 def _write_plan(

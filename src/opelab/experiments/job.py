@@ -1,21 +1,34 @@
-"""One job: an estimator config, run over the seeds."""
+"""One job, as the runner sees it: an estimator config, run over the seeds.
+
+It reports as it goes, so that nothing is lost if the process dies: which cells it is `Working` on,
+each `Cell` that has changed with its new trials alone, and the fingerprints of the files it used.
+"""
 
 import errno
 import json
 import traceback
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, cast
 
-from threadpoolctl import threadpool_limits
+from hydra import version
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import configure_log, env_override, setup_globals
+from omegaconf import OmegaConf
 
 from opelab.data import Trajectories
-from opelab.estimators import MAGIC, DirectMethod
+from opelab.estimators import MAGIC, DirectMethod, Estimator
 from opelab.evaluation.question import make_problem
-from opelab.experiments.building import PlannedCell, build_cells, build_function_class
-from opelab.experiments.recording import add_trial, save_learned
+from opelab.experiments.building import build_estimator, build_function_class, check
+from opelab.experiments.files import WriteError
+from opelab.experiments.fingerprints import WITNESS
+from opelab.experiments.recording import save_learned, with_trial
 from opelab.experiments.settings import Config
 from opelab.experiments.sharing import Busy, SharedProblem, Store
+from opelab.experiments.task import Working
 from opelab.experiments.warm_up import warm_up
 from opelab.experiments.worlds import build_world
 from opelab.function_classes import BestHeldOut
@@ -23,51 +36,98 @@ from opelab.report.cells import Cell
 
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
+Report = Callable[[object], None]
+
+
+def check_job(report: Report, config: Config, project: Path) -> None:
+    # Code that exits is no mistake in the settings: its cells fail when they are run.
+    with _building(report, config, project), suppress(SystemExit):
+        check(config)
+
+
+def run_job(
+    report: Report, config: Config, cells: list[Cell], project: Path, shared: Path, hydra: Config
+) -> None:
+    """In the surroundings that Hydra gave the worker."""
+    HydraConfig.instance().cfg = cast(Any, _OnRequest(config | {"hydra": hydra}))
+    if hydra["job_logging"].get("root") or hydra["verbose"]:
+        configure_log(cast(Any, HydraConfig.get().job_logging), HydraConfig.get().verbose)
+    variables = HydraConfig.get().job.env_set if hydra["job"]["env_set"] else {}
+    folder = Path(hydra["runtime"]["output_dir"])
+    with env_override(variables), chdir(folder if hydra["job"]["chdir"] else project):
+        Job(config, cells, folder, Store(shared), report).run(project)
+
+
+@dataclass
+class _OnRequest:
+    """What `HydraConfig.get` gives a user's code. To build it takes longer than a small job."""
+
+    whole: Config
+
+    @cached_property
+    def hydra(self) -> Any:
+        setup_globals()
+        return OmegaConf.create(self.whole).hydra
+
+
+@contextmanager
+def _building(report: Report, config: Config, project: Path) -> Iterator[None]:
+    version.setbase("1.3")
+    WITNESS.watch(config, project)
+    WITNESS.while_building = True
+    try:
+        yield
+    finally:
+        WITNESS.while_building = False
+    report(WITNESS.fingerprints())
+
 
 class Job:
-    def __init__(self, config: Config, folder: Path, store: Store) -> None:
-        self._config, self._folder, self._store = config, folder, store
-        self._planned, self._function_class = build_cells(config), build_function_class(config)
-        self._cells = {
-            cell.name: Cell(cell.name, cell.settings, isinstance(cell.estimator, DirectMethod))
-            for cell in self._planned
-        }
+    def __init__(
+        self, config: Config, cells: list[Cell], folder: Path, store: Store, report: Report
+    ) -> None:
+        self._config, self._folder, self._store, self._report = config, folder, store, report
+        self._done = {(cell.name, trial.seed) for cell in cells for trial in cell.trials}
+        self._cells = {cell.name: replace(cell, trials=[]) for cell in cells}  # until they fail
+        self._estimators: dict[str, Estimator] = {}
 
-    def run(self) -> list[Cell]:
+    def run(self, project: Path) -> None:
         """A cell that raises keeps its traceback, and the others go on."""
-        try:
-            self._run_seeds()
-        except Exception as error:
-            for cell in self._planned:
-                self._fail(cell, error)
-        return [
-            replace(cell, trials=sorted(cell.trials, key=lambda trial: trial.seed))
-            for cell in self._cells.values()
-        ]
+        with _building(self._report, self._config, project):
+            self._build()
+        if self._cells:
+            with self._working_on(*self._cells):
+                self._prepare()
+                self._add_truth()
+                self._run_seeds()
 
-    def _run_seeds(self) -> None:
-        config = self._config
-        self._prepare()
-        # One thread, so that sums add up in one order however many workers there are.
-        with threadpool_limits(1):
-            self._add_truth()
-            seeds = range(config["seed"], config["seed"] + config["n_seeds"])
-            # While another job fits a Q function that a cell needs, get on with the rest.
-            postponed = {seed: self._run_seed(seed, self._planned, wait=False) for seed in seeds}
-            for seed, cells in postponed.items():
-                if cells:
-                    self._run_seed(seed, cells, wait=True)
+    def _build(self) -> None:
+        for name, cell in list(self._cells.items()):
+            with self._working_on(name):
+                self._estimators[name] = estimator = build_estimator(self._config, cell)
+                self._update(replace(cell, is_direct=isinstance(estimator, DirectMethod)))
+        with self._working_on(*self._cells):
+            self._world = build_world(self._config)
+            self._function_class = build_function_class(self._config)
 
     def _prepare(self) -> None:
         """Load whatever the estimator may use, so that no runtime counts it."""
-        estimator, function_class = self._planned[0].estimator, self._function_class
-        warm_up(with_solver=isinstance(estimator, MAGIC))
-        if build_world(self._config).shape or not isinstance(function_class, BestHeldOut):
-            function_class.prepare()
+        warm_up(with_solver=any(isinstance(one, MAGIC) for one in self._estimators.values()))
+        if self._world.shape or not isinstance(self._function_class, BestHeldOut):
+            self._function_class.prepare()
 
-    def _run_seed(self, seed: int, cells: list[PlannedCell], *, wait: bool) -> list[PlannedCell]:
-        config = self._config
-        world, data = build_world(config), self._data(seed)
+    def _run_seeds(self) -> None:
+        first = self._config["seed"]
+        seeds = range(first, first + self._config["n_seeds"])
+        # While another job fits a Q function that a cell needs, get on with the rest.
+        for wait in (False, True):
+            for seed in seeds:
+                if names := [name for name in self._cells if (name, seed) not in self._done]:
+                    self._run_seed(seed, names, wait=wait)
+
+    def _run_seed(self, seed: int, names: list[str], *, wait: bool) -> None:
+        self._report(Working(names))
+        config, data = self._config, self._data(seed)
         if config["propensities"] == "estimated":
             data = replace(data, behavior_probs=None, behavior_dist=None)
         alone = make_problem(
@@ -76,39 +136,50 @@ class Job:
             function_class=self._function_class,
             history=config["history"],
             seed=seed,
-            **world.interval_settings,
+            **self._world.interval_settings,
         )
         key = self._key("n_episodes", "gamma", "function_class", "history", "propensities")
         problem = SharedProblem(alone, store=self._store, key=key, wait=wait)
-        postponed = []
-        for cell in cells:
-            try:
-                if self._cells[cell.name].traceback is None:
-                    self._run_cell(cell, problem)
-            except Busy:
-                postponed.append(cell)
-            except Exception as error:
-                self._fail(cell, error)
-        return postponed
+        for name in names:
+            with suppress(Busy), self._working_on(name):
+                self._run_cell(name, problem)
 
-    def _run_cell(self, planned: PlannedCell, problem: SharedProblem) -> None:
-        seconds = problem.time_to_evaluate(planned.estimator)
-        estimate = problem.report(planned.estimator, with_interval=self._config["intervals"])
-        add_trial(self._cells[planned.name], problem, estimate, seconds)
-        if problem.seed < self._config["seed"] + self._config["mlflow"]["artifact_seeds"]:
-            save_learned(self._folder / planned.name / f"seed_{problem.seed}.npz", estimate)
+    def _run_cell(self, name: str, problem: SharedProblem) -> None:
+        estimator, config = self._estimators[name], self._config
+        seconds = problem.time_to_evaluate(estimator)
+        estimate = problem.report(estimator, with_interval=config["intervals"])
+        if problem.seed < config["seed"] + config["mlflow"]["artifact_seeds"]:
+            save_learned(self._folder / name / f"seed_{problem.seed}.npz", estimate)
+        self._update(with_trial(self._cells[name], problem, estimate, seconds))
+        self._done.add((name, problem.seed))
 
-    def _fail(self, planned: PlannedCell, error: Exception) -> None:
-        if isinstance(error, OSError) and error.errno in DISK_FAULTS:
-            raise error  # not the job's fault, so it stays undone
-        cell = self._cells[planned.name]
-        self._cells[cell.name] = replace(cell, traceback=cell.traceback or traceback.format_exc())
+    @contextmanager
+    def _working_on(self, *names: str) -> Iterator[None]:
+        """These cells fail if what follows raises, exits or dies."""
+        self._report(Working(list(names)))
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            if isinstance(error, WriteError) or getattr(error, "errno", None) in DISK_FAULTS:
+                raise  # not the job's fault, so it stays undone
+            text = traceback.format_exc()
+            if isinstance(error, SystemExit):
+                text += f"it called sys.exit({'' if error.code is None else repr(error.code)})"
+            for name in filter(self._cells.__contains__, names):
+                self._update(replace(self._cells[name], traceback=text))
+                del self._cells[name]
+
+    def _update(self, cell: Cell) -> None:
+        if WITNESS.has_news:
+            self._report(WITNESS.fingerprints())
+        self._report(cell)
+        self._cells[cell.name] = replace(cell, trials=[])
 
     def _key(self, *also: str) -> str:
         return json.dumps([self._config[key] for key in ("env", "policy_pair", *also)])
 
     def _data(self, seed: int) -> Trajectories:
-        world = build_world(self._config)
+        world = self._world
         simulate = partial(world.episodes, self._config["n_episodes"], seed)
         if not world.is_slow:
             return simulate()
@@ -116,10 +187,9 @@ class Job:
 
     def _add_truth(self) -> None:
         def compute() -> dict[str, float]:
-            truth = build_world(config).truth(config["gamma"], config["truth_episodes"])
+            truth = self._world.truth(self._config["gamma"], self._config["truth_episodes"])
             return {"truth": truth.value, "truth_error": truth.standard_error} if truth else {}
 
-        config = self._config
         found = self._store.get(self._key("gamma", "truth_episodes"), compute)
-        for name, cell in self._cells.items():
-            self._cells[name] = replace(cell, **found)
+        for cell in list(self._cells.values()):
+            self._update(replace(cell, **found))

@@ -1,17 +1,20 @@
 """From a command line to the list of jobs, each composed and checked."""
 
 import math
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import islice, product
+from pathlib import Path
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
-from opelab.experiments.building import check
 from opelab.experiments.composition import Loader
+from opelab.experiments.fingerprints import Fingerprints, check_same
 from opelab.experiments.folder import PlannedJob
-from opelab.experiments.settings import SettingsError, resolve
+from opelab.experiments.runner import Runner, RunnerDied
+from opelab.experiments.settings import GROUPS, Config, SettingsError, check_values, resolve
 
 MAX_JOBS = 100_000
 
@@ -31,8 +34,21 @@ def plan(loader: Loader, sweep: DictConfig) -> list[PlannedJob]:
 def plan_job(config: DictConfig, overrides: list[str], number: int) -> PlannedJob:
     config.hydra.job.num = number
     job = PlannedJob(str(config.hydra.sweep.subdir), overrides, resolve(config))
-    check(job.config)
+    check_values(job.config)
     return job
+
+
+def check_builds(configs: Iterable[Config], project: Path, known: Fingerprints) -> Fingerprints:
+    """Have a runner build all that each job needs. The files that it used join the `known`."""
+    parts = (*GROUPS, "direct_methods")
+    for config in {str([config[part] for part in parts]): config for config in configs}.values():
+        reports = Runner.of(project).call("opelab.experiments.job:check_job", config, project)
+        # Code that crashes is no mistake in the settings: its cells fail when they are run.
+        with suppress(RunnerDied), closing(reports):
+            for used in reports:
+                check_same(known, used)
+                known = known | used
+    return known
 
 
 def _expand(loader: Loader, sweep: DictConfig) -> Iterator[list[str]]:
@@ -52,10 +68,19 @@ def _combinations(loader: Loader, config: DictConfig, typed: list[str]) -> list[
     if any(override.is_interval_sweep() for override in parsed):
         raise SettingsError("an interval needs a search: add hydra/sweeper=optuna")
     last = {override.get_key_element(): override for override in parsed}.values()
-    sweeps = (override.sweep_iterator() for override in last if override.is_discrete_sweep())
-    if math.prod(len(list(islice(values, MAX_JOBS + 1))) for values in sweeps) > MAX_JOBS:
+    lists = [list(islice(_spelled_out(override), MAX_JOBS + 1)) for override in last]
+    if math.prod(map(len, lists)) > MAX_JOBS:
         raise SettingsError(f"a sweep may have at most {MAX_JOBS:,} jobs")
-    return BasicSweeper.split_arguments(parsed, None)[0]
+    return list(map(list, product(*lists)))
+
+
+def _spelled_out(override: Override) -> Iterator[str]:
+    values = (
+        override.sweep_string_iterator()
+        if override.is_sweep_override()
+        else [override.get_value_element_as_str()]
+    )
+    return (f"{override.get_key_element()}={value}" for value in values)
 
 
 def _listed(config: DictConfig) -> dict[str, str]:

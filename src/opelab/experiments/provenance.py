@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-_LIBRARIES = ("numpy", "scipy", "numba", "cvxpy", "torch", "gymnasium", "hydra-core", "mlflow")
+LIBRARIES = ("numpy", "scipy", "numba", "cvxpy", "torch", "gymnasium", "hydra-core", "mlflow")
 
 
 def code_version() -> str:
@@ -22,7 +22,7 @@ def code_version() -> str:
 
 def versions() -> dict[str, str]:
     found = {"opelab": code_version(), "python": platform.python_version()}
-    for library in _LIBRARIES:
+    for library in LIBRARIES:
         with suppress(PackageNotFoundError):
             found[library] = version(library)
     return found

@@ -3,35 +3,37 @@
 import ast
 from typing import Any
 
-from opelab.experiments.database import all_runs, find_experiment
-from opelab.experiments.settings import SettingsError
+from opelab.experiments.database import UNFINISHED, all_runs, explaining_mlflow, find_experiment
+from opelab.experiments.mlflow_text import unescaped
 from opelab.report.cells import Cell
 
 
 def query_cells(experiment_name: str, query: str) -> list[Cell]:
     """`query` is an MLflow filter, such as "params.env = 'toymc'"."""
     from mlflow.entities import ViewType
-    from mlflow.exceptions import MlflowException
 
-    try:
+    with explaining_mlflow("MLflow cannot be read"):
         client, experiment = find_experiment(experiment_name)
+    with explaining_mlflow("MLflow refused the query; one looks like params.env = 'toymc'"):
         runs = list(all_runs(client, experiment, query, ViewType.ACTIVE_ONLY))
-    except MlflowException as error:
-        raise SettingsError(
-            f"MLflow refused the query; one looks like params.env = 'toymc'. {error.message}"
-        ) from None
-    return [_cell(run) for run in runs[::-1] if "estimator.config" in run.data.params]
+    return [_cell(run) for run in runs[::-1] if _is_whole_cell(run)]
+
+
+def _is_whole_cell(run: Any) -> bool:
+    """The experiment may hold summaries, half-written runs, and runs of other programs."""
+    return "opelab.status" in run.data.tags and run.info.status not in UNFINISHED
 
 
 def _cell(run: Any) -> Cell:
-    settings = {key: _parsed(text) for key, text in run.data.params.items()}
-    name, settings["estimator"] = str(settings["estimator"]), settings.pop("estimator.config")
-    metrics, tags = run.data.metrics, run.data.tags
+    settings = {unescaped(key): _parsed(text) for key, text in run.data.params.items()}
+    name, settings["estimator"] = run.data.params["estimator"], settings.pop("estimator.config")
+    metrics, tags = {unescaped(key): x for key, x in run.data.metrics.items()}, run.data.tags
     return Cell(
         name,
         settings,
         is_direct=tags["opelab.kind"] == "direct",
         truth=metrics.get("truth"),
+        truth_error=metrics.get("truth_se", 0.0),
         summary=(tags["opelab.status"], metrics),
     )
 
@@ -39,5 +41,5 @@ def _cell(run: Any) -> Cell:
 def _parsed(text: str) -> Any:
     try:
         return ast.literal_eval(text)
-    except ValueError, SyntaxError:
+    except ValueError, SyntaxError, TypeError, RecursionError:
         return text

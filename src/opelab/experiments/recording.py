@@ -1,6 +1,7 @@
 """What is kept of each estimate: a trial, curves, warnings, and what was learned."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +16,20 @@ from opelab.report.cells import Cell, Trial
 CURVE_POINTS = 50
 
 
-def add_trial(cell: Cell, problem: Problem, estimate: Estimate, seconds: float) -> None:
-    value = None if estimate.value is None else float(estimate.value)
-    diagnostics = _overlap(problem) | estimate.diagnostics
-    interval = estimate.lower, estimate.upper
-    cell.trials.append(
-        Trial(problem.seed, value, str(estimate.status), seconds, diagnostics, *interval)
+def with_trial(cell: Cell, problem: Problem, estimate: Estimate, seconds: float) -> Cell:
+    """As plain data, whatever types a user's estimator chose."""
+    value, lower, upper = (
+        None if x is None else float(x) for x in (estimate.value, estimate.lower, estimate.upper)
     )
+    diagnostics = {str(k): float(x) for k, x in (_overlap(problem) | estimate.diagnostics).items()}
+    trial = Trial(problem.seed, value, str(estimate.status), seconds, diagnostics, lower, upper)
+    cell = replace(cell, trials=[*cell.trials, trial])
     if problem.seed != cell.settings["seed"]:
-        return
-    cell.curves.update({name: _thin(curve) for name, curve in estimate.curves.items()})
-    if cell.truth is None:
-        found = {cell.name: estimate}
-        cell.warnings.extend(warn(problem, diagnose(problem, found), found))
+        return cell
+    curves = {str(name): _thin(curve) for name, curve in estimate.curves.items()}
+    found = {cell.name: estimate}
+    warnings = warn(problem, diagnose(problem, found), found) if cell.truth is None else []
+    return replace(cell, curves=curves, warnings=list(warnings))
 
 
 def save_learned(path: Path, estimate: Estimate) -> None:

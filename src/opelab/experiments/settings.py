@@ -6,6 +6,8 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from opelab.report.cells import Cell
+
 Config = dict[str, Any]
 
 GROUPS = ("env", "policy_pair", "function_class", "estimator")
@@ -24,6 +26,8 @@ _KEYS = (
 
 MAX_STEPS = 10**9  # episodes times horizon, for one seed
 MAX_SEEDS = 10**6
+LAST_SEED = 2**63 - 1  # a seed is a step in MLflow, which has 64 bits for one
+MAX_NAME = 256  # of an experiment in MLflow's tables
 
 
 class SettingsError(Exception):
@@ -50,6 +54,26 @@ def q_names(estimator: Mapping[str, Any]) -> list[str]:
     return [q] if isinstance(q, str) else list(dict.fromkeys(map(str, q)))
 
 
+def blank_cells(config: Config) -> list[Cell]:
+    """One cell, or for a hybrid one for each direct method that it names."""
+    name = config["names"]["estimator"]
+    settings: Config = {}
+    if config["names"].get("setting"):
+        settings["setting"] = config["names"]["setting"]
+    for group in GROUPS:
+        settings |= {group: config["names"][group], **flatten(config[group], group)}
+    settings |= {key: config[key] for key in SCALARS}
+    if "env.path" in settings:
+        del settings["n_episodes"]  # the log decides
+    return [
+        Cell(
+            f"{name}_{q}",
+            settings | {"estimator.q": q, **flatten(config["direct_methods"][q], "estimator.q")},
+        )
+        for q in q_names(config["estimator"])
+    ] or [Cell(name, settings)]
+
+
 def check_values(config: Config) -> None:
     _check_keys("", config, _KEYS)
     _check_keys("policy_pair.", config["policy_pair"], ("behavior", "target"))
@@ -65,7 +89,9 @@ def check_values(config: Config) -> None:
         )
     _check_count("history", config["history"], 0, 100)
     _check_count("n_seeds", config["n_seeds"], 1, MAX_SEEDS)
-    _check_count("seed", config["seed"], 0, 2**32)
+    _check_count("seed", config["seed"], 0, LAST_SEED + 1 - config["n_seeds"])
+    if not (name := str(config["mlflow"]["experiment"])).strip() or len(name) > MAX_NAME:
+        raise SettingsError(f"mlflow.experiment must be a name of 1 to {MAX_NAME} characters")
     _check_count("mlflow.artifact_seeds", config["mlflow"]["artifact_seeds"], 0, MAX_SEEDS)
     if not isinstance(config["intervals"], bool):
         raise SettingsError(f"intervals must be true or false, not {config['intervals']}")

@@ -1,7 +1,6 @@
 """The parent's work while jobs run: watch for results, have them logged, show the outcome."""
 
 import shlex
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +10,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.text import Text
 
 from opelab.experiments.files import atomic
-from opelab.experiments.folder import REPORT_FILE, TABLE_FILE, SweepFolder
+from opelab.experiments.fingerprints import ChangedFiles
+from opelab.experiments.folder import BEST_FILE, REPORT_FILE, TABLE_FILE, SweepFolder
 from opelab.experiments.results import write_table
+from opelab.experiments.search import NoBest
 from opelab.experiments.settings import SettingsError
 from opelab.experiments.writer import SUMMARY, LoggingError, Writer
 from opelab.report.cells import Cell
@@ -44,7 +45,7 @@ def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) ->
         except LoggingError as error:
             setbacks.append(f"Logging to MLflow failed: {error}")
 
-    with sweep.running(), progress, ThreadPoolExecutor() as threads:
+    with progress, ThreadPoolExecutor() as threads:
         feeding, _ = threads.submit(feed_writer), threads.submit(hear_writer)
         try:
             launch()
@@ -54,12 +55,16 @@ def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) ->
         except SettingsError as error:
             status = MISTAKE
             problems.append(f"The search proposed a bad value: {error}")
+        except NoBest as error:
+            problems.append(str(error))
+        except ChangedFiles as error:
+            status = MISTAKE
+            setbacks.append(f"{error}.")
         except Exception as error:
             setbacks.append(f"The jobs stopped: {type(error).__name__}: {str(error).strip()[:500]}")
         finally:
             launched.set()
             try:
-                shutil.rmtree(sweep.shared, ignore_errors=True)
                 cells = list(sweep.cells())
                 is_whole = _write_outputs(sweep, cells)
                 feeding.result()
@@ -73,6 +78,8 @@ def supervise(sweep: SweepFolder, writer: Writer, launch: Callable[[], None]) ->
     if failures := [f"{cell.name} {cell.status}" for cell in cells if cell.traceback]:
         problems += failures
         problems.append("Each traceback is in MLflow, and in the job's result.json.")
+    if any(cell.was_killed for cell in cells):
+        setbacks.append("A killed cell is tried again when the sweep is resumed.")
     if setbacks:
         problems += [
             *setbacks,
@@ -111,7 +118,7 @@ def _show(sweep: SweepFolder, cells: list[Cell], problems: list[str]) -> None:
     for title, name in (
         ("Results", TABLE_FILE),
         ("Report", REPORT_FILE),
-        ("Best", "optimization_results.yaml"),
+        ("Best", BEST_FILE),
     ):
         if (sweep.path / name).exists():
             console.print(Text(f"{title}: {sweep.path / name}"), soft_wrap=True)

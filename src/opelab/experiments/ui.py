@@ -5,7 +5,8 @@ import os
 import socket
 import sys
 
-from opelab.experiments.database import find_experiment, tracking_uri
+from opelab.experiments.database import explaining_mlflow, find_experiment, tracking_uri
+from opelab.experiments.files import WriteError
 from opelab.experiments.settings import SettingsError
 
 # The runs table shows no metric unless a view saved on the experiment selects it.
@@ -23,10 +24,11 @@ PAGE = "/#/experiments/{}/runs?workflowType=machine_learning&viewStateShareKey=o
 
 def serve(port: int, experiment_name: str) -> int:
     try:
-        client, experiment = find_experiment(experiment_name)
-    except SettingsError as error:
+        with explaining_mlflow("MLflow cannot be opened"):
+            client, experiment = find_experiment(experiment_name, to_write=True)
+            client.set_experiment_tag(experiment, "mlflow.sharedViewState.opelab", json.dumps(VIEW))
+    except (SettingsError, WriteError) as error:
         return _refuse(str(error))
-    client.set_experiment_tag(experiment, "mlflow.sharedViewState.opelab", json.dumps(VIEW))
     uri, page = tracking_uri(), PAGE.format(experiment)
     if uri.startswith(("http://", "https://")):
         print(f"Runs by MSE: {uri.rstrip('/')}{page}")

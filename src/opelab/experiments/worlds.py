@@ -13,6 +13,7 @@ from opelab.envs import Simulator, Truth
 from opelab.envs.finite import FiniteModel
 from opelab.evaluation.loading import read_logs
 from opelab.evaluation.question import check_question
+from opelab.experiments.fingerprints import WITNESS
 from opelab.experiments.instantiation import build, check_arguments, explained, parameters_of
 from opelab.experiments.settings import Config
 from opelab.inference import Range
@@ -60,6 +61,9 @@ class Logs(World):
         return_range: Range | None = None,
         level: float = 0.95,
     ) -> None:
+        for source in (path, target):
+            if isinstance(source, str):
+                WITNESS.will_read(source)
         self._data = read_logs(path, columns=columns, horizon=horizon, target=target)
         ranges = {"reward_range": reward_range, "return_range": return_range}
         self.interval_settings = {**ranges, "level": level}

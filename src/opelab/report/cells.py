@@ -34,6 +34,7 @@ class Cell:
     trials: list[Trial] = field(default_factory=list)
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     traceback: str | None = None
+    was_killed: bool = False  # by a signal from outside, so that it may succeed another time
     warnings: list[str] = field(default_factory=list)  # about a user's logs
     # The status and metrics of a cell that was read from MLflow, and so has no trials.
     summary: tuple[str, dict[str, float]] | None = None

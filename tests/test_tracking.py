@@ -1,0 +1,66 @@
+"""What MLflow accepts, and folders that cannot be written to."""
+
+import errno
+import re
+import tempfile
+
+from commands import ROOT, in_process
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from mlflow.utils.validation import _validate_metric, _validate_param
+
+from opelab.experiments.folder import SweepFolder
+from opelab.experiments.mlflow_text import escaped, fitted, unescaped
+from opelab.experiments.querying import query_cells
+from opelab.experiments.tracking import Tracker
+
+STORED = ROOT / "tests/data/sweep_format_1"
+AWKWARD = st.lists(st.sampled_from(["/", ".", "_", "_x002A", "*", "a", " "])).map("".join)
+
+
+@settings(max_examples=300)
+@given((st.text() | AWKWARD).filter(lambda name: 0 < len(name) < 25))
+@example("a\n")
+@example("\ud800")
+def test_any_name_is_accepted_and_read_back(name):
+    _validate_param(escaped(name), "")
+    _validate_metric(escaped(name), 1.0, 0, 0)
+    assert unescaped(escaped(name)) == name
+
+
+def test_plain_names_are_kept_and_long_ones_stay_apart():
+    assert [escaped(name) for name in ("env.horizon", "curve/é: a-b")] == [
+        "env.horizon",
+        "curve/é: a-b",
+    ]
+    first, second = (_validate_param(escaped(x), fitted(x)) for x in ("*" * 7000, "*" * 7001))
+    assert first.key != second.key
+    assert first.value != second.value
+
+
+def refuse(*arguments, **options):
+    raise PermissionError(errno.EACCES, "Permission denied")
+
+
+def test_a_read_only_folder_can_be_read_and_says_why_it_cannot_be_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    tracker = Tracker(SweepFolder(STORED))
+    tracker.log("0")
+    tracker.finish()
+
+    # Root may write anywhere, so the refusals are staged.
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
+    monkeypatch.setattr(type(tmp_path), "mkdir", lambda path, **_: path.exists() or refuse())
+    assert [cell.name for cell in query_cells("opelab", "")] == ["wdr_fqe"]
+    for command, remedy in (
+        (["run", "estimator=wis"], "set hydra.sweep.dir"),
+        (["resume", STORED], "copy the project"),
+        (["report", STORED, "-o", "pages/report.html"], "with -o"),
+        (["export", "log.csv"], "choose a place"),
+        (["ui"], "set MLFLOW_TRACKING_URI"),
+    ):
+        done = in_process(tmp_path, *command)
+        assert done.returncode == 2
+        line = rf"opelab: cannot write \S+ \(Permission denied\); .*{remedy}.*\n"
+        assert re.fullmatch(line, done.stderr)
