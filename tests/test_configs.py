@@ -74,6 +74,15 @@ def test_lambda_reaches_a_hybrids_direct_method():
     assert build_estimator(config, cell).q.lam == 0.3
 
 
+def test_a_key_may_hold_a_star(tmp_path):
+    write(tmp_path, {"log.csv": "f_0,g_0,action,click,behavior_prob\n1,2,0,1,.5\n3,4,1,0,.5"})
+    logs = "env=logs", f"env.path={tmp_path}/log.csv", "env.target=uniform", "estimator=wis"
+    planned = configs(*logs, "+env.columns.obs_*=f_*,g_*", "+env.columns.reward=click")
+    assert [config["env"]["columns"] for config in planned] == [
+        {"obs_*": theirs, "reward": "click"} for theirs in ("f_*", "g_*")
+    ]
+
+
 def test_a_setting_keeps_its_environment(tmp_path):
     own = {
         "setting/small.yaml": "# @package _global_\nn_episodes: 8",

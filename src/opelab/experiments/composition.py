@@ -19,6 +19,7 @@ from opelab.experiments.hydra_internals import RememberingLoader, get_overrides_
 from opelab.experiments.settings import GROUPS, SettingsError, q_names, suggestion
 
 USER = "user"  # the provider of the user's folder of configs
+STAR = "__star__"
 
 
 def search_path(config_dir: str | None = None) -> ConfigSearchPath:
@@ -32,6 +33,12 @@ def search_path(config_dir: str | None = None) -> ConfigSearchPath:
     if config_dir is not None or (own.is_dir() and not (own / "config.yaml").exists()):
         path.prepend(USER, f"file://{own}", anchor="main")
     return path
+
+
+def parsable(text: str) -> str:
+    """Hydra's grammar has no star in a key, as in +env.columns.obs_*=f_*. A Loader puts it back."""
+    key, equals, value = text.partition("=")
+    return key.replace("*", STAR) + equals + value
 
 
 class Loader(RememberingLoader):
@@ -82,7 +89,8 @@ class Loader(RememberingLoader):
 
     def _parse(self, text: str) -> Override:
         if text not in self._parsed:
-            self._parsed[text] = OverridesParser.create().parse_override(text)
+            self._parsed[text] = override = OverridesParser.create().parse_override(parsable(text))
+            override.key_or_group = override.key_or_group.replace(STAR, "*")
         return self._parsed[text]
 
     def _is_choice(self, override: Override) -> bool:

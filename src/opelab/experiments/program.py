@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from opelab.errors import DataError
-from opelab.experiments.composition import USER, Loader, search_path
+from opelab.experiments.composition import USER, Loader, parsable, search_path
 from opelab.experiments.files import WriteError
 from opelab.experiments.fingerprints import ChangedFiles, check_unchanged
 from opelab.experiments.folder import (
@@ -65,6 +65,7 @@ def make_loader(config_dir: str | None = None) -> Loader:
 def run(arguments: list[str]) -> int:
     parser = run_parser()
     options = parser.parse_intermixed_args(arguments)
+    options.overrides = list(map(parsable, options.overrides))  # for --cfg and --info too
     loader, name = make_loader(options.config_dir), options.config_name
     if _answer_question(Hydra("opelab", loader), name, options, parser):
         return 0
