@@ -1,7 +1,6 @@
 """Running `opelab` as a user does, and reading what it leaves."""
 
 import csv
-import gc
 import io
 import sqlite3
 import subprocess
@@ -39,7 +38,6 @@ def in_process(folder, *arguments, with_mlflow=False):
         redirect_stderr(io.StringIO()) as errors,
     ):
         status = main(list(map(str, arguments)))
-    gc.unfreeze()  # the command expects to be the process's last act
     return subprocess.CompletedProcess(arguments, status, out.getvalue(), errors.getvalue())
 
 

@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -7,7 +8,15 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
     os.environ[name] = "1"
 
+import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _thawed():
+    """The command freezes all objects, as it expects to be its process's last act."""
+    yield
+    gc.unfreeze()

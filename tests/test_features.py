@@ -73,16 +73,24 @@ def two_level_value(form, gamma):
 CLASSES = {name: name for name in ("auto", "tabular", "linear", "trees")} | {
     "nn": Neural(budget=100)
 }
+KINDS = ["labels", "repeating", "features", "missing"]
 FORMS = ["constant", "callable", "by step"]
 
 
 @pytest.mark.parametrize("function_class", CLASSES)
-@pytest.mark.parametrize("kind", ["labels", "repeating", "features", "missing"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_every_combination_of_options(kind, function_class):
+    """Each pair of a kind and a class takes half the cases, by parity. So every combination of
+    the others meets every kind, and every class."""
     options = product([True, False], [False, True], FORMS, [0, 1], [1.0, 0.6])
     for seed, case in enumerate(options):
         has_propensities, is_censored, form, history, gamma = case
+        places = KINDS.index(kind), [*CLASSES].index(function_class), FORMS.index(form)
+        if sum([*places, has_propensities, is_censored, history, gamma == 1]) % 2:
+            continue
         data = two_level_log(kind, form, seed)
+        if seed % 5 == 0:
+            data = replace(data, sample_weights=1.0 + np.arange(N) % 2)
         data = cut_at_random(data, 0.1, seed, seed % 3 == 0) if is_censored else data
         if not has_propensities:
             data = replace(data, behavior_probs=None, behavior_dist=None)

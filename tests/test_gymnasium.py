@@ -15,6 +15,7 @@ from opelab.envs import simulator as simulation
 from opelab.envs.finite import FiniteEnv, FiniteModel
 from opelab.envs.vectorised import POOL_SIZE
 from opelab.estimators import FQE, ImportanceSampling, Problem
+from opelab.experiments.worlds import build_world
 from opelab.policies import EpsilonGreedy, Fixed, Table
 
 COIN, RIGHT, WANDER = Fixed([0.5, 0.5]), Fixed([0, 0, 1, 0]), Fixed([0.1, 0.1, 0.7, 0.1])
@@ -359,3 +360,13 @@ def test_ordinary_seeds_give_the_episodes_that_they_did():
         policy = COIN if name == "CartPole-v1" else Fixed([0.2, 0.3, 0.5])
         data = simulator.log(policy, policy, 4, seed=7)
         assert data.space.features[-1, -1] == pytest.approx(last, abs=1e-6)
+
+
+def test_a_config_of_nested_wrappers():
+    lake = {"_target_": "opelab.envs.make", "id": "FrozenLake-v1", "horizon": 9}
+    lake |= {"desc": ["SFG"], "is_slippery": False}
+    env = {"_target_": "gymnasium.wrappers.ClipReward", "env": lake, "max_reward": 0.5}
+    pair = {"behavior": [0, 0, 1, 0], "target": [0, 0, 1, 0]}
+    world = build_world({"env": env | {"horizon": 9}, "policy_pair": pair})
+    assert world.episodes(3, 0).rewards.tolist() == [0, 0.5] * 3
+    assert world.truth(1.0, 20).value == 0.5

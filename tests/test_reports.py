@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 import pytest
 from commands import OPELAB, ROOT, opelab, runs
 
+from opelab.cli import main
 from opelab.experiments.folder import FolderError, SweepFolder
 from opelab.report import exports, markdown
 from opelab.report.cells import Cell, Trial
@@ -84,6 +85,7 @@ def test_a_page_for_logs(tmp_path):
     opelab(tmp_path, "evaluate", log, *targets, "--report", "two.html", check=True)
     assert "new - uniform" in (tmp_path / "two.html").read_text()
     assert opelab(tmp_path, "evaluate", log, "--report", log).returncode == 2  # not over a log
+    assert main(["evaluate", str(log), "--estimator=wis", f"--report={log}/page.html"]) == 2
 
 
 def test_format_1_keeps_opening(tmp_path):

@@ -12,6 +12,7 @@ import opelab
 from opelab import DataError
 from opelab.cli import main
 from opelab.estimators import Estimate, Estimator
+from opelab.experiments.worlds import build_world
 
 EXACT = ["naive", "is", "step_is", "wis", "step_wis", "fqe", "dr_fqe", "wdr_fqe", "sa_ratio", "mdp"]
 EXACT += ["ih", "reg", "mrdr", "retrace", "q_lambda", "tree"]
@@ -60,6 +61,14 @@ def test_subsampled_clicks(dropped, tmp_path, capsys):
         estimate = result["estimates"][name]
         assert 0.04 < estimate["lower"] < 0.06 < estimate["upper"] < 0.08
     assert result["diagnostics"]["guaranteed_lower"] is None
+
+
+def test_a_sweep_takes_weights(tmp_path):
+    (path := tmp_path / "log.csv").write_text("action,reward,n,p_0\n0,0,3,1\n0,1,1,1")
+    env = {"path": str(path), "weight": "n", "target": "columns:p_"}
+    env["_target_"] = "opelab.experiments.worlds.Logs"
+    data = build_world({"env": env, "policy_pair": {}}).episodes(1, 0)
+    assert values(data, "naive") == pytest.approx({"naive": 0.25})
 
 
 def test_the_scale_of_weights_does_not_matter():

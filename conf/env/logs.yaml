@@ -8,7 +8,8 @@ env:
   path: ???
   columns: {}  # +env.columns.reward=click
   horizon: null  # the longest episode
-  target: null  # the log's own columns; or uniform, a table file, module:callable
+  target: null  # the log's own columns; or uniform, columns:PREFIX, a table file, module:name
+  weight: null  # the column that says how many episodes each stands for
   reward_range: null
   return_range: null
   level: 0.95

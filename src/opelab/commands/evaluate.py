@@ -17,7 +17,7 @@ from opelab.evaluation.evaluating import evaluate
 from opelab.evaluation.loading import read_for
 from opelab.evaluation.ranking import Ranking, compare
 from opelab.evaluation.result import Evaluation
-from opelab.experiments.files import atomic
+from opelab.experiments.files import WriteError, atomic
 from opelab.policies.targets import target_columns
 from opelab.report.terminal_findings import print_evaluation, print_ranking
 
@@ -41,19 +41,24 @@ def run(options: Namespace) -> int:
         for name, estimate in outcome.items():
             print(f"opelab: {options.logs}: {name} is {estimate.status}", file=sys.stderr)
         return 2
+    status = 0
     if options.report:
         from opelab.report.pages import log_page
 
-        with atomic(options.report) as file:
-            file.write(log_page(Path(options.logs).name, outcome))
-        print(f"Report: {options.report}", file=sys.stderr)
+        try:
+            with atomic(options.report) as file:
+                file.write(log_page(Path(options.logs).name, outcome))
+            print(f"Report: {options.report}", file=sys.stderr)
+        except WriteError as error:  # the numbers are still worth printing
+            print(f"opelab: {error}", file=sys.stderr)
+            status = 2
     if options.json:
         print(json.dumps(summary, allow_nan=False))
     elif isinstance(outcome, Ranking):
         print_ranking(Console(), outcome)
     else:
         print_evaluation(Console(), outcome)
-    return 0
+    return status
 
 
 def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:

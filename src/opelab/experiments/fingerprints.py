@@ -78,7 +78,7 @@ class Witness:
             self._unseen |= {path for path in self._run if _package_of(path) in more}
 
     def will_read(self, source: str) -> None:
-        """For a log or a table, which DuckDB opens unheard. It may be read more than once."""
+        """For a log or a table, which Arrow may open unheard. It may be read more than once."""
         self._logs.add(Path(source).absolute())
         self._digests.pop(Path(source), None)
         self._unseen.add(Path(source))

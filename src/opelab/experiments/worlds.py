@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from hydra.utils import instantiate
@@ -17,7 +17,7 @@ from opelab.experiments.fingerprints import WITNESS
 from opelab.experiments.instantiation import build, check_arguments, explained, parameters_of
 from opelab.experiments.settings import Config
 from opelab.inference import Range
-from opelab.policies import Policy, as_policy
+from opelab.policies import Policy
 
 
 class World(ABC):
@@ -60,11 +60,12 @@ class Logs(World):
         reward_range: Range | None = None,
         return_range: Range | None = None,
         level: float = 0.95,
+        weight: str | None = None,
     ) -> None:
         for source in (path, target):
             if isinstance(source, str):
                 WITNESS.will_read(source)
-        self._data = read_logs(path, columns=columns, horizon=horizon, target=target)
+        self._data = read_logs(path, columns=columns, horizon=horizon, target=target, weight=weight)
         ranges = {"reward_range": reward_range, "return_range": return_range}
         self.interval_settings = {**ranges, "level": level}
         self.shape = self._data.space.shape if self._data.space else ()
@@ -88,13 +89,18 @@ def _world(description: str) -> World:
         if horizon is None:
             raise ValueError("a simulator needs a horizon")
         if "horizon" not in parameters_of(env):
+            whole = json.dumps(env)
             del env["horizon"]
+            pair = json.loads(json.dumps(pair).replace(whole, json.dumps(env)))  # any ${env} too
         check_arguments("env", env)
-        simulator = Simulator(instantiate(env, _partial_=True, _convert_="all"), horizon)
+        # Hydra's own partial is quicker, but builds nested parts once for all the copies.
+        is_nested = json.dumps(env).count('"_target_"') > 1
+        make_env = partial(instantiate, env, _convert_="all")
+        simulator = Simulator(make_env if is_nested else make_env(_partial_=True), horizon)
     with explained("policy_pair"):
         policies = {}
         for role, source in pair.items():
             built = build(f"policy_pair.{role}", source) if isinstance(source, dict) else source
-            policies[role] = as_policy(built)
+            policies[role] = simulator.policy(built)
             simulator.check(policies[role], role)
     return Simulation(simulator, **policies)
