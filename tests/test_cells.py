@@ -51,6 +51,7 @@ WHOLE_FILES = {
     "unnamed first column": "\n".join(["," + HEADER, *(f"9,{row}" for row in ROWS)]),
     "commas in a TSV": with_notes().replace(",", "\t").replace("x", "[1,2,3,4,5,6,7]"),
     "a cell of several lines": with_notes(row2='"one, two\n\nthree"'),
+    "a cell that ends its line": with_notes(row2='"Thanks\n"', row3='"Hi\nred, green, blue, 4"'),
     "a quote within a cell": with_notes(row1='5" disk', row5='3" disk'),
     "a title with a quote": '"March, reward\n' + with_notes(),
     "a separator line": "sep=;\n" + with_notes().replace(",", ";"),
@@ -71,6 +72,7 @@ def test_every_row_arrives(kind, tmp_path):
         ({"row7": '"x'}, 9),
         ({"row2": '"x', "row5": '"y'}, 4),
         ({"row2": '"', "row5": '"'}, 4),
+        ({"row2": '"hi, there', "row6": '5"'}, 4),
         ({"row0": '"a\nb"', "row2": '"x'}, 5),
     ],
 )
@@ -165,6 +167,9 @@ def test_masks():
     data = opelab.read_logs({"action": [0, 1], "reward": [0, 1], "obs": masked})
     np.testing.assert_array_equal(data.space.features, [[1, np.nan], [2, 3]])
 
+    data = opelab.read_logs({"action": [0, 1], "reward": [0, 1], "obs": list(masked)})
+    np.testing.assert_array_equal(data.space.features, [[1, np.nan], [2, 3]])
+
     actions = np.zeros((2, 2), dtype=int)
     data = Trajectories.from_arrays(actions=actions, rewards=masked)
     assert (data.rewards.tolist(), data.lengths.tolist()) == ([1, 2, 3], [1, 2])
@@ -210,7 +215,8 @@ ORDERED = [
     ["Mon Mar 2 09:30:00 2026", "Tue Mar 10 08:00:00 2026", "Fri Jan 1 00:00:00 2027"],
     ["31-01-2026", "01-02-2026", "02-01-2027"],
     ["1/31/26 9:00", "2/1/26 8:00", "1/2/27 7:00"],
-    ["02.01.2026", "01.02.2026"],
+    ["02.01.2026", "09.01.2026", "01.02.2026"],
+    ["30/01/26", "31/01/26", "01/02/26"],
     ["31-Jan-26", "1-Feb-26"],
     ["2026/1/9", "2026/1/10", "20260111T09:00"],
     ["2026-01-01 00:00:00.000000001", "2026-01-01 00:00:00.000000003", "2026-01-01 00:00:00,5"],
@@ -241,6 +247,9 @@ def test_steps_as_text(steps):
         (["01-03-2026", "02-01-2026"], "day may come first"),
         (["2026-03-02 09:00 IST", "2026-03-02 10:00 UTC"], "zone names"),
         (["2026-03-02 09:00", "2026-03-02 10:00Z"], "zone names"),
+        (["25/12/31", "26/01/01"], "day may come first"),
+        (["01.12.2026", "02.01.2026"], "day may come first"),
+        (["59:30", "1:00:10"], "minutes or hours"),
         (["800", "1,600"], "comma may mark"),
         (["800", "1.600"], "point may mark"),
         (["00:10", "23:50"], "past midnight"),
@@ -271,7 +280,7 @@ def test_steps_of_typed_times():
         assert order_of(steps) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("pair", [("007", "7"), ("1.1", "1.10"), ("1e3", "1000")])
+@pytest.mark.parametrize("pair", [("007", "7"), ("1.1", "1.10"), ("1e3", "1000"), ("1,000", "1")])
 def test_numerals_that_are_spelt_apart_stay_apart(pair, tmp_path):
     columns = {"episode": pair * 2, "state": pair * 2, "action": pair * 2, "reward": [1, 2, 1, 2]}
     columns |= {f"target_prob_{pair[0]}": 0.25, f"target_prob_{pair[1]}": 0.75}
@@ -298,6 +307,7 @@ def test_episode_ids(tmp_path):
         ([Decimal(x) for x in long], 2),
         ([UUID(int=x) for x in long], 2),
         ([b"\xfe", b"\xff"], 2),
+        ([UUID(int=x) for x in (32, 32 * 256)], 2),
         (["aB", "Ab"], 2),
         (["caf\u00e9 ", "cafe\u0301"], 1),
         (["1", "1.0"], 1),
@@ -326,6 +336,32 @@ def test_states_that_are_spelt_nearly_alike():
     assert data.space.as_columns(data.states)["obs_drink"].tolist() == ["tea", "tea", "tea", "x"]
     data = opelab.read_logs(log | {"state": [1, 2, 1, 2], "next_state": ["2.0", "NA", "1", ""]})
     assert (data.space.labels.tolist(), data.final_states.tolist()) == ([1, 2], [1, -1, 0, -1])
+
+
+def test_a_repeated_header_in_another_order_is_not_passed_over(tmp_path):
+    text = "episode,step,action,reward\n0,0,0,1\nepisode,step,reward,action\n1,0,5,0"
+    with pytest.raises(DataError, match="row 3"):
+        opelab.read_logs(saved(tmp_path, text))
+
+
+def test_what_records_and_parts_may_hold(tmp_path):
+    records = [{"obs": {}, "Weight": 1}, {"obs": {"x": 1}, "weight": 2, "allowed": [0, 1]}]
+    lines = "\n".join(json.dumps(x | {"action": 0, "reward": 0}) for x in records)
+    data = opelab.read_logs(saved(tmp_path, lines, "log.jsonl"))
+    np.testing.assert_array_equal(data.space.features, [[np.nan], [1]])
+    assert data.allowed is None
+    (tmp_path / "parts").mkdir()
+    for width in 1, 2:
+        frame = pd.DataFrame({"episode": width, "action": 0, "reward": [1, 0]})
+        frame.index = pd.RangeIndex(1, -1, -1, name="step")
+        frame.assign(obs=[[7] * width] * 2).to_parquet(tmp_path / f"parts/{width}.parquet")
+    data = opelab.read_logs(tmp_path / "parts")
+    assert data.rewards.tolist() == [0, 1, 0, 1]
+    np.testing.assert_array_equal(data.space.features, [[7, np.nan], [7, 7]])
+    log = {"action": [0] * 3, "reward": [0] * 3}
+    data = opelab.read_logs(log | {"obs_ok": ["yes", "no", "unknown"]})
+    assert data.space.columns[0].categories == ("no", "unknown", "yes")
+    assert opelab.read_logs(log | {"state": [Decimal("1.00")] * 3}).space.labels.tolist() == [1]
 
 
 def test_ordinary_types_of_frames(tmp_path):

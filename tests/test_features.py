@@ -89,8 +89,11 @@ def test_every_combination_of_options(kind, function_class):
         if sum([*places, has_propensities, is_censored, history, gamma == 1]) % 2:
             continue
         data = two_level_log(kind, form, seed)
-        if seed % 5 == 0:
-            data = replace(data, sample_weights=1.0 + np.arange(N) % 2)
+        weights = 1.0 + np.arange(N) % 2 * (seed % 5 == 0)
+        data, design_effect = (
+            replace(data, sample_weights=weights),
+            N * weights @ weights / weights.sum() ** 2,
+        )
         data = cut_at_random(data, 0.1, seed, seed % 3 == 0) if is_censored else data
         if not has_propensities:
             data = replace(data, behavior_probs=None, behavior_dist=None)
@@ -113,9 +116,8 @@ def test_every_combination_of_options(kind, function_class):
             assert result["auto"].status.kind is Kind.UNTRUSTED, case
             continue
         for name in ["auto"] if is_hopeless else result:
-            assert is_near(
-                result[name], two_level_value(form, gamma), 1.5 if name == "wdr" else 0.75
-            ), (name, case)
+            most_width = design_effect * (1.5 if name == "wdr" else 0.75)
+            assert is_near(result[name], two_level_value(form, gamma), most_width), (name, case)
 
 
 @pytest.mark.parametrize("kind", ["labels", "missing"])

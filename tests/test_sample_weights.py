@@ -11,7 +11,7 @@ from problems import BEHAVIOR, TARGET, chain, cut_at_random
 import opelab
 from opelab import DataError
 from opelab.cli import main
-from opelab.estimators import Estimate, Estimator
+from opelab.estimators import Estimate, Estimator, ImportanceSampling, Problem
 from opelab.experiments.worlds import build_world
 
 EXACT = ["naive", "is", "step_is", "wis", "step_wis", "fqe", "dr_fqe", "wdr_fqe", "sa_ratio", "mdp"]
@@ -55,12 +55,21 @@ def subsampled_clicks(seed, n=20_000):
 @pytest.mark.parametrize("dropped", [[], ["behavior_prob"]])
 def test_subsampled_clicks(dropped, tmp_path, capsys):
     subsampled_clicks(0).drop(columns=dropped).to_csv(path := tmp_path / "log.csv")
-    assert main(["evaluate", str(path), "--weight", "N", "--json", "--reward-range", "0,1"]) == 0
+    options = ["--weight", "N", "--reward-range", "0,1", "--estimator", "auto,wis,fqe,wdr_fqe"]
+    assert main(["evaluate", str(path), *options, "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     for name in "auto", "wis", "fqe", "wdr_fqe":
         estimate = result["estimates"][name]
         assert 0.04 < estimate["lower"] < 0.06 < estimate["upper"] < 0.08
     assert result["diagnostics"]["guaranteed_lower"] is None
+
+
+@pytest.mark.parametrize("stepwise", [False, True])
+def test_plain_importance_sampling_is_a_ratio_under_weights(stepwise):
+    data = opelab.read_logs(subsampled_clicks(2, 2000), weight="n")
+    terms, weights = data.ratios * data.rewards, data.sample_weights
+    expected = weights * (terms - np.average(terms, weights=weights))
+    assert ImportanceSampling(stepwise).influence(Problem(data)) == pytest.approx(expected)
 
 
 def test_a_sweep_takes_weights(tmp_path):

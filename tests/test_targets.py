@@ -45,6 +45,18 @@ def test_a_classifier_gives_its_own_order(log):
         value(data, target=DecisionTreeClassifier().fit([[0, 0], [1, 1]], ["a", "b"]))
 
 
+def test_a_classifier_of_numbered_actions(log):
+    features = log[["obs_x", "obs_z"]].to_numpy()
+    model = DecisionTreeClassifier().fit(features, log["obs_z"])  # each action a third of the time
+    lower = log.assign(action=log["action"].str.lower())
+    assert value(opelab.read_logs(lower, target=model)) == pytest.approx(1.25 / 3)
+    with pytest.raises(DataError, match="may be actions or their places"):
+        opelab.read_logs(log.assign(action=log["obs_z"] + 1), target=model)
+    strange = pd.DataFrame(features, columns=["age", "bmi"])
+    with pytest.raises(DataError, match="takes the feature 'age'"):
+        opelab.read_logs(lower, target=DecisionTreeClassifier().fit(strange, lower["action"]))
+
+
 def test_an_ambiguous_order_is_refused(log):
     data = opelab.read_logs(log)
     for target in [0, 1, 0], lambda seen: np.tile([0, 1, 0], (len(seen), 1)):

@@ -42,11 +42,15 @@ class ImportanceSampling(Estimator):
         return Estimate(float(value), learned={"episode_weights": weights.final_shares()})
 
     def influence(self, problem: Problem) -> Floats:
-        weights, normalise = problem.step_weights, self.normalise
+        data, weights, normalise = problem.data, problem.step_weights, self.normalise
         if self.stepwise:
-            rewards = problem.data.rewards
-            return stepwise_influence(weights, rewards, problem.gamma, normalise=normalise)
-        return final_influence(weights, problem.returns, normalise=normalise)
+            own = stepwise_influence(weights, data.rewards, problem.gamma, normalise=normalise)
+        else:
+            own = final_influence(weights, problem.returns, normalise=normalise)
+        if normalise or data.sample_weights is None:
+            return own
+        # The divisor is the sum of the sample weights, which varies too.
+        return own - (problem.evaluate(self).value or 0.0) * (data.sample_weights - 1)
 
     def scores(self, problem: Problem, value: float) -> Scores:
         if not self.normalise:

@@ -1,5 +1,6 @@
 """A classifier in scikit-learn's style as a policy. It knows its own actions and features."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -42,7 +43,7 @@ def classifier_policy(model: Any, method: str, space: StateSpace) -> Callable[[A
 
 
 def _places(names: list[str], space: StateSpace) -> list[int]:
-    """Each of the model's features among the log's: by name, or in order if none matches."""
+    """Each of the model's features among the log's: by name, or in order if either are numbered."""
     spellings = (
         [("state",)]
         if space.features is None
@@ -50,7 +51,11 @@ def _places(names: list[str], space: StateSpace) -> list[int]:
     )
     known = {name: place for place, own in enumerate(spellings) for name in own}
     lacking = [name for name in names if fold(name) not in known]
-    if len(lacking) == len(names) == len(spellings):
+    is_numbered = any(
+        all(re.fullmatch(r"\D*\d+", name) for name in side)
+        for side in (names, [x[0] for x in spellings])
+    )
+    if len(lacking) == len(names) == len(spellings) and (is_numbered or len(names) == 1):
         return list(range(len(names)))
     if lacking:
         raise DataError(

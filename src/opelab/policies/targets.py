@@ -12,6 +12,7 @@ import numpy as np
 from opelab.configs import imported
 from opelab.data import DataError, Trajectories
 from opelab.data.arrays import Array, Floats, unmasked
+from opelab.data.reading.action_labels import is_whole
 from opelab.policies.action_sets import by_name, by_position, spread, with_same_actions
 from opelab.policies.basic import Policy
 from opelab.policies.coercion import as_policy
@@ -108,9 +109,17 @@ def _from_numbers(data: Trajectories, target: Any) -> Trajectories:
 def _from_classifier(data: Trajectories, model: Any, method: str) -> Trajectories:
     _require_states(data, "a classifier")
     policy = classifier_policy(model, method, data.numbered_states()[0])
+    classes = list(model.classes_)
     # Some libraries need the actions numbered from 0 for training, which loses their names.
-    is_encoded = list(model.classes_) == list(range(data.n_actions))
-    return _from_policy(data, policy, [] if is_encoded else model.classes_)
+    if classes == list(range(data.n_actions)) and list(map(str, classes)) != list(data.labels):
+        if any(map(is_whole, data.labels)):
+            raise DataError(
+                f"the classifier's classes, 0 to {classes[-1]}, may be actions or their places "
+                f"among {', '.join(data.labels[:20])}; give a function that returns a dict by "
+                "action"
+            )
+        classes = []
+    return _from_policy(data, policy, classes)
 
 
 def _from_policy(

@@ -14,7 +14,9 @@ def action_label(spelling: object) -> str:
     """The same for "Go left" and "go_left", and for "1" and "1.0". But 007 and 7 may be two
     products, and 1.1 and 1.10 two versions."""
     folded = fold(str(spelling))
-    numeral = folded.removeprefix("+").replace(",", ".")
+    numeral = folded.removeprefix("+")
+    if not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", numeral):  # that may be thousands
+        numeral = numeral.replace(",", ".")
     return re.sub(r"(?<=\d)\.0*$", "", numeral) if _NUMERAL.fullmatch(numeral) else folded
 
 

@@ -1,6 +1,7 @@
 """CSV and its kin. The header settles the separator and the columns; nothing else is guessed."""
 
 import csv
+import re
 import sys
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 SEPARATORS = ",\t;|"
 HEADER_WITHIN = 50  # lines that are not empty
+_NUMERAL = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
 
 
 class Header(NamedTuple):
@@ -103,7 +105,7 @@ def _parse(
     # Exports that were joined repeat the header.
     is_header = " and ".join(
         f"trim(c{index}, ' ' || chr(65279)) = {literal(header.names[index].strip())}"
-        for index in wanted[:2] or [0]
+        for index in wanted[:100] or [0]
     )
     has_cells = f"trim(concat({', '.join(columns)})) != ''"
     is_row = (
@@ -152,9 +154,16 @@ def _count_sound_records(path: Path, header: Header) -> int:
 
 
 def _holds_rows(cells: list[str], header: Header) -> bool:
-    """Two stray quotes make one valid cell of all the rows between them."""
+    """Two stray quotes make one valid cell of all the rows between them. A line counts as a row
+    if it has numbers wherever the whole record does."""
+    numeric = [index for index, cell in enumerate(cells) if _NUMERAL.fullmatch(cell)]
+
+    def is_row(line: str) -> bool:
+        own = line.split(header.separator)
+        return len(own) >= len(cells) and all(_NUMERAL.fullmatch(own[i]) for i in numeric)
+
     lines = header.separator.join(cells).split("\n")
-    return all(line.count(header.separator) == len(header.names) - 1 for line in lines if line)
+    return bool(numeric) and sum(map(is_row, lines)) >= max(2, len(lines) / 2)
 
 
 def _open_quote(path: Path, line: int) -> DataError:

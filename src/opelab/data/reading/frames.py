@@ -80,7 +80,9 @@ def _from_objects(items: list[Any]) -> Cells:
         return (
             pa.StructArray.from_arrays(fields, [*map(str, keys)]) if keys else pa.nulls(len(items))
         )
-    if kinds & {list, tuple, np.ndarray} and any(map(_is_list, items)):
+    if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds) and any(
+        map(_is_list, items)
+    ):
         return _from_lists(items)
     if len(kinds - {type(None)}) == 1 or kinds == {int, float}:
         try:
@@ -92,17 +94,17 @@ def _from_objects(items: list[Any]) -> Cells:
 
 def _from_lists(items: list[Any]) -> Cells:
     lists = [x if _is_list(x) else [] if _is_missing(x) else [x] for x in items]
-    if len(
-        {(getattr(x, "dtype", None), type(x), getattr(x, "shape", ())[1:]) for x in lists}
-    ) == 1 and (type(lists[0]) is np.ndarray):
-        flat = _cells(np.concatenate(lists))
+    forms = {(x.dtype, x.shape[1:]) if isinstance(x, np.ndarray) else None for x in lists}
+    if len(forms) == 1 and None not in forms:
+        has_masks = any(isinstance(x, np.ma.MaskedArray) for x in lists)
+        flat = _cells(np.ma.concatenate(lists) if has_masks else np.concatenate(lists))
     else:
         flat = _from_objects([entry for one in lists for entry in one])
     return pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, lists)]), flat)
 
 
 def _is_list(item: Any) -> bool:
-    return isinstance(item, list | tuple) or np.ndim(item) > 0
+    return isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim > 0)
 
 
 def _is_missing(item: Any) -> bool:

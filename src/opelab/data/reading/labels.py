@@ -57,14 +57,14 @@ def _written_out(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(kind):  # numpy writes 1.0 as Python does, and a single 0.1 as 0.1
         numbers = as_numpy(values, np.nan)
         return pa.array(numbers.astype(str), pa.large_string(), mask=np.isnan(numbers))
-    if pa.types.is_temporal(kind) or "binary" in str(kind):
-        texts = [x if x is None else _decoded(x) for x in values.to_pylist()]
-        return pa.array(texts, pa.large_string())
+    if pa.types.is_temporal(kind):
+        return pa.array([x if x is None else str(x) for x in values.to_pylist()], pa.large_string())
+    if "binary" in str(kind):  # old writers store text so, and others a UUID
+        items = values.to_pylist()
+        joined = b"".join(filter(None, items)).decode(errors="surrogateescape")
+        write = bytes.decode if joined.isprintable() else bytes.hex
+        return pa.array([x and write(x) for x in items], pa.large_string())
     return values.cast(pa.large_string())
-
-
-def _decoded(value: object) -> str:
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def whole_numbers(cells: Cells) -> tuple[Ints, Bools] | None:
@@ -76,7 +76,7 @@ def whole_numbers(cells: Cells) -> tuple[Ints, Bools] | None:
         is_whole = ((np.abs(values) <= EXACT_FLOATS) & (values == np.rint(values))).all()
         return (values.astype(np.int64), missing) if is_whole else None
     is_text = cells.type == pa.large_string()
-    if not (is_text or pa.types.is_integer(cells.type)):
+    if not (is_text or pa.types.is_integer(cells.type) or pa.types.is_decimal(cells.type)):
         return None
     try:
         numbers = cast(cells, pa.int64())
@@ -101,10 +101,10 @@ def read_labels(columns: Sequence[Cells], *, named: bool, may_say_none: bool = F
         columns = [as_text(cells) for cells in columns]
     spellings = Spellings.of(pa.concat_arrays([whole(cells) for cells in columns]))
     codes, texts = spellings
-    keys = pc.replace_substring_regex(texts, r"^(-?\d+)[.,]0$", r"\1")
+    keys = pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1")
     missing = spellings.match(NO_VALUE if may_say_none else "^(|nan|NaN)$")
-    if (missing | matches(keys, r"^(0|-?[1-9]\d{0,17})$")).all():
-        digits = pc.replace_substring_regex(keys, r"^\D*$", "0")
+    if (missing | matches(keys, r"^(0|-?[1-9]\d{0,17})(,0)?$")).all():
+        digits = pc.replace_substring_regex(pc.replace_substring(keys, ",0", ""), r"^\D*$", "0")
         return _numbered(as_numpy(digits.cast(pa.int64()))[codes], missing[codes])
 
     missing = spellings.match("^(|nan|NaN)$")
@@ -120,7 +120,7 @@ def read_labels(columns: Sequence[Cells], *, named: bool, may_say_none: bool = F
 def label_key(label: str) -> str:
     """The same for labels that differ only in letter case or width, or in their spaces."""
     plain = unicodedata.normalize("NFKC", " ".join(label.casefold().split()))
-    return re.sub(r"^(-?\d+)[.,]0$", r"\1", plain)
+    return re.sub(r"^(-?\d+)\.0$", r"\1", plain)
 
 
 def merged(labels: Labels, groups: Ints) -> Labels:

@@ -105,7 +105,7 @@ def _read(
 
 
 def _notes(table: Table, order: Ints, lengths: Ints) -> list[str]:
-    notes = []
+    notes = list(table.notes)
     if "episode" not in table and ("step" in table or "terminated" in table):
         notes.append("There is no 'episode' column, so each row is an episode of one step.")
     if "step" not in table and np.count_nonzero(np.diff(order) != 1) >= len(lengths):

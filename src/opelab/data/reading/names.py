@@ -30,11 +30,12 @@ class Names:
             if ours not in ROLES and not ours.startswith(FAMILIES):
                 known = ", ".join([*ROLES, *(f"{family}*" for family in FAMILIES)])
                 raise DataError(f"--column {ours}={theirs}: '{ours}' must be one of {known}")
-        self._names = {*ROLES, *self.mapping.values()}
+        self._names = {*ROLES} - {"weight"} | {*self.mapping.values()}
         self._prefixes = (*FAMILIES, *(x[:-1] for x in self._names if x.endswith("*")))
         self._holders = {
             name[:end]
-            for name in (*self._names, *self._prefixes)
+            # A list called `allowed` is as likely to hold the actions themselves as their flags.
+            for name in (*self._names, *(x for x in self._prefixes if x != "allowed_"))
             for end, character in enumerate(name)
             if character == "_"
         }

@@ -7,7 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from opelab.data.arrays import Array, Bools, Floats, Ints
-from opelab.data.reading.labels import Labels, label_key, merged, read_labels, whole_numbers
+from opelab.data.reading.labels import (
+    Labels,
+    label_key,
+    matches,
+    merged,
+    read_labels,
+    whole_numbers,
+)
 from opelab.data.reading.numerals import read_numbers
 from opelab.data.reading.ordering import stacked
 from opelab.data.reading.source import taken
@@ -83,10 +90,14 @@ def _feature(
 ) -> tuple[tuple[str, ...], Floats, Floats]:
     """Numbers, or places among categories if most filled cells are not numbers. The categories
     come first, and what the last rows led to comes last."""
-    numbers = read_numbers(table.cells(name))
-    n_texts = 0 if numbers.unreadable is None else np.count_nonzero(numbers.unreadable)
-    is_text = is_typed and table.cells(name).type == pa.large_string()
-    if not is_text and (not n_texts or n_texts < np.count_nonzero(~np.isnan(numbers.values))):
+    cells = table.cells(name)
+    numbers, is_text = read_numbers(cells), cells.type == pa.large_string()
+    n_texts = n_numerals = 0
+    if numbers.unreadable is not None:
+        n_texts = int(numbers.unreadable.sum())
+        if is_text:  # beside other words, yes and no are words too
+            n_numerals = int((matches(cells, r"\d") & ~numbers.unreadable).sum())
+    if not (is_typed and is_text) and (not n_texts or n_texts < n_numerals):
         values, finals = table.checked(name, numbers, optional=True), np.empty(0)
         table.refuse(np.isinf(values), name, "a feature must be finite")
         if last_rows is not None:
@@ -94,6 +105,11 @@ def _feature(
         return (), values, finals
     labels = _with_next(table, name, last_rows)
     codes, categories = merged(labels, _by_case(labels.values))
+    if variants := sorted(set(labels.values) - set(categories)):
+        table.notes.append(
+            f"In '{table.header(name)}', these count as categories that are spelt alike but for "
+            f"letter case or spacing: {', '.join(variants)[:200]}."
+        )
     places = np.where(codes < 0, np.nan, codes)
     return tuple(categories), places[: table.n_rows], places[table.n_rows :]
 

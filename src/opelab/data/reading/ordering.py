@@ -102,7 +102,10 @@ def _by_time(episodes: _Episodes) -> Ints:
     if not times.readings:
         problem = "give a number, or a time such as 2024-03-01 14:30:00"
         episodes.table.fail(int(times.unreadable.argmax()), "step", problem)
-    ambiguity = "the date is ambiguous, as the day may come first or the month; write 2024-03-01"
+    ambiguity = (
+        "the date or time is ambiguous, as the day may come first or the month or the year, and "
+        "minutes or hours; write it in full, as in 2024-03-01 14:30:00"
+    )
     order = episodes.order(times.readings, ambiguity)
     if times.zones is not None:
         changes = episodes.follows & (np.diff(times.zones[order], prepend=0) != 0)

@@ -1,6 +1,7 @@
 """The files of a log, and their columns joined end to end."""
 
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -59,8 +60,21 @@ def with_partitions(source: Source, inner: Path, names: Names) -> Source:
     return source._replace(columns=columns)
 
 
-def joined(parts: dict[Path, Source], *, may_differ: bool) -> Source:
-    """With `may_differ`, a column that a part lacks is empty there."""
+def check_same_columns(parts: dict[Path, Source]) -> None:
+    """Of those that are used."""
+    used = {
+        path: {fold(name) for name, cells in part.columns if cells is not None}
+        for path, part in parts.items()
+        if part.n_rows
+    }
+    for (one, own), (other, theirs) in pairwise(used.items()):
+        if odd := own ^ theirs:
+            problem = f"its columns differ from those of {one}: only one has {min(odd)}"
+            raise DataError(problem, place=str(other))
+
+
+def joined(parts: dict[Path, Source]) -> Source:
+    """A column that a part lacks is empty there."""
     parts = {path: part for path, part in parts.items() if part.n_rows} or parts
     if len(parts) == 1:
         return next(iter(parts.values()))
@@ -71,12 +85,8 @@ def joined(parts: dict[Path, Source], *, may_differ: bool) -> Source:
     columns: list[tuple[str, Cells | None]] = []
     for key in order:
         pieces = [own.get(key, ("", None))[1] for own in keyed]
-        has_it = [piece is not None for piece in pieces]
-        if any(has_it) and not all(has_it) and not may_differ:
-            having, lacking = (list(parts)[has_it.index(x)] for x in (True, False))
-            problem = f"its columns differ from those of {having}, which has '{headers[key]}'"
-            raise DataError(problem, place=str(lacking))
-        columns.append((headers[key], _end_to_end(pieces, starts) if any(has_it) else None))
+        is_used = any(piece is not None for piece in pieces)
+        columns.append((headers[key], _end_to_end(pieces, starts) if is_used else None))
     check_limits(int(starts[-1]), sum(cells is not None for _, cells in columns))
     places = [part.place for part in parts.values()]
 

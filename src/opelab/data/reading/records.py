@@ -28,9 +28,9 @@ _SHAPES = (
 def read_records(connection: DuckDBPyConnection, path: Path, names: Names) -> Source:
     """Values stay text, as in a CSV file, within whatever lists and records hold them."""
     shapes = _query(connection, path, *_SHAPES.split("{}")).to_pydict()
-    keys: Any = reduce(_union, map(json.loads, shapes["shape"]), {})
-    if not isinstance(keys, dict) or '"NULL"' in shapes["shape"]:
+    if not all(x.startswith("{") or x == '"JSON"' for x in shapes["shape"]):  # the latter is {}
         raise DataError('each row must be a record, such as {"action": 1, "reward": 0.5}')
+    keys: dict[str, Any] = reduce(_union, map(json.loads, shapes["shape"]), {})
     wanted: dict[str, str] = {}
     for key in (key for key in keys if key and names.wants(key)):
         if (other := wanted.setdefault(fold(key), key)) != key:
@@ -77,13 +77,11 @@ def _check_syntax(path: Path) -> None:
 
 
 def _union(one: Any, other: Any) -> Any:
-    """The shape that holds both. It may reuse the first."""
-    if "NULL" in (one, other):
-        return other if one == "NULL" else one
+    """The shape that holds both, or else the nested one. It may reuse the first."""
     if isinstance(one, list) and isinstance(other, list):
         return [_union(*one, *other)]
     if not (isinstance(one, dict) and isinstance(other, dict)):
-        return "JSON"
+        return other if isinstance(one, str) else one
     for key, shape in other.items():
         one[key] = _union(one.get(key, "NULL"), shape)
     return one

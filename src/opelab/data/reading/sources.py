@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from opelab.data.files import DAMAGE
@@ -14,7 +15,7 @@ from opelab.data.reading.delimited import read_delimited
 from opelab.data.reading.frames import read_frame
 from opelab.data.reading.names import Names
 from opelab.data.reading.nesting import plain_columns
-from opelab.data.reading.parts import find_parts, joined, with_partitions
+from opelab.data.reading.parts import check_same_columns, find_parts, joined, with_partitions
 from opelab.data.reading.records import read_records
 from opelab.data.reading.source import Source, check_limits
 from opelab.data.reading.streams import connect
@@ -30,9 +31,11 @@ def open_source(source: object, names: Names, name: str) -> Source:
         with _reader(kind) as read:
             for file in files:
                 with _explained(str(file)):
-                    part = _plain(read(file, names))
+                    part = read(file, names)
                 parts[file] = with_partitions(part, file.relative_to(path), names)
-        return joined(parts, may_differ=kind == "json")
+        if kind != "json":  # where any record may lack a key
+            check_same_columns(parts)
+        return joined({file: _plain(part) for file, part in parts.items()})
 
 
 @contextmanager
@@ -60,8 +63,14 @@ def _read_parquet(path: Path, names: Names) -> Source:
         headers, n_rows = file.schema_arrow.names, file.metadata.num_rows
         wanted = [header for header in headers if names.wants(header)]
         check_limits(n_rows, len(wanted))
-        table = file.read(wanted)
+        table, layout = file.read(wanted), file.schema_arrow.pandas_metadata or {}
     cells = dict(zip(table.column_names, table.columns, strict=True))
+    for index in layout.get("index_columns", ()):  # pandas stores a range by its ends alone
+        if isinstance(index, dict) and index["name"] and str(index["name"]) not in headers:
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == n_rows:
+                headers.append(str(index["name"]))
+                cells[headers[-1]] = pa.array(np.arange(values.start, values.stop, values.step))
     return Source([(x, cells.get(x)) for x in headers], n_rows, partial(_row_of, path))
 
 

@@ -29,6 +29,7 @@ class Table:
         self.headers = [header for header, _ in columns]
         positions = names.positions(self.headers, self.name)
         self._columns = {name: columns[position] for name, position in positions}
+        self.notes: list[str] = []  # what the user should know of how it was read
         self._read: set[str] = set()
         self._repeated = {n for n, count in Counter(n for n, _ in positions).items() if count > 1}
 

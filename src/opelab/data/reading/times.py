@@ -108,15 +108,20 @@ def _spelt_out(spellings: Spellings) -> Times:
     is_valid &= fields.matched & (has_date == has_date[rows[0]])
     nanoseconds = fields.number("fraction") * 10 ** (9 - fields.length("fraction"))
 
-    readings, fits, ticks = [], [], 10**9
-    for days, is_date in _days(fields) if has_date.any() else [(fields.number("days"), True)]:
+    fits, usual, unusual = [], list[Ints](), list[Ints]()
+    ways = _days(fields) if has_date.any() else [(fields.number("days"), True, True)]
+    for days, is_date, is_usual in ways:
         fits.append(is_valid & is_date)
         if fits[-1].all():
-            seconds = days * DAY + clock - offsets
-            ticks = 10**9 if np.ptp(seconds) < 9 * 10**9 else 10**6  # what 64 bits can hold
-            readings.append(
-                ((seconds - seconds.min()) * ticks + nanoseconds * ticks // 10**9)[rows]
-            )
+            (usual if is_usual else unusual).append(days * DAY + clock - offsets)
+    # An unusual order is a rival only if it brings the dates closer together.
+    shortest = min(map(np.ptp, usual), default=np.inf)
+    rivals = [*usual, *(seconds for seconds in unusual if np.ptp(seconds) < shortest)]
+    is_short = (fields.length("seconds") == 0) & (fields.length("half") == 0)
+    if rivals and not (has_date | has_days).any() and not is_short.all():
+        rivals.append(np.where(is_short, clock // 60, clock))  # 59:30 before 1:00:10
+    ticks = 10**9 if all(np.ptp(x) < 9 * 10**9 for x in rivals) else 10**6  # what 64 bits hold
+    readings = [((x - x.min()) * ticks + nanoseconds // (10**9 // ticks))[rows] for x in rivals]
     unreadable = ~max(fits, key=np.count_nonzero)[rows]
     is_clock = not (has_date | has_days).any() and clock.max() < DAY
     return Times(readings, unreadable, zones[rows], DAY * ticks if is_clock else 0)
@@ -144,9 +149,9 @@ def _offsets(fields: _Fields) -> tuple[Ints, Ints]:
     return np.where(has_offset, offsets, by_name), np.where(is_known, 0, codes + 1)
 
 
-def _days(fields: _Fields) -> Iterator[tuple[Ints, Bools]]:
-    """Days since 1970 and where they are valid, for each order of day, month and year. A month's
-    name, a year of four digits in front, or points between the numbers settle the order."""
+def _days(fields: _Fields) -> Iterator[tuple[Ints, Bools, bool]]:
+    """For each order of day, month and year: days since 1970, where they are valid, and whether
+    people usually write so. A month's name, or a long year in front, settles the order."""
     first, second, third, packed = map(fields.number, ("first", "second", "third", "packed"))
     named_first, named_second = fields.month("first"), fields.month("second")
     is_packed, has_short_year = fields.length("packed") > 0, fields.length("third") <= 2
@@ -154,15 +159,13 @@ def _days(fields: _Fields) -> Iterator[tuple[Ints, Bools]]:
     second = np.select([is_packed, named_second != 0], [packed // 100 % 100, named_second], second)
     third = np.where(is_packed, packed % 100, third)
     orders = [(third, second, first), (third, first, second), (first, second, third)]
-    has_points = fields.equals("mark", ".")
-    is_settled = [first > 31, named_first != 0, (named_second != 0) | has_points]
-    for order in range(3):
-        # Few write a short year first with slashes.
-        may_lead = order < 2 or has_short_year & fields.equals("mark", "-")
+    is_settled = [first > 31, named_first != 0, named_second != 0]
+    for order, is_usual in enumerate([True, not fields.equals("mark", ".").all(), False]):
+        may_lead = order < 2 or has_short_year
         choice = np.select(is_settled, [2, 1, 0], order)
         year, month, day = (np.choose(choice, part) for part in zip(*orders, strict=True))
         year = np.where(year < 100, year + np.where(year < 69, 2000, 1900), year)
         months = 12 * (year - 1970) + np.array([month - 1, month])
         start, stop = months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
         is_date = (month >= 1) & (month <= 12) & (day >= 1) & (day <= stop - start)
-        yield start + day - 1, is_date & (np.any(is_settled, axis=0) | may_lead)
+        yield start + day - 1, is_date & (np.any(is_settled, axis=0) | may_lead), is_usual
