@@ -367,7 +367,7 @@ def test_what_records_and_parts_may_hold(tmp_path):
 def test_ordinary_types_of_frames(tmp_path):
     frame = pd.DataFrame({"action": pd.cut([1, 9, 2], [0, 5, 10]), "reward": np.float16([1, 2, 3])})
     frame["obs_bin"] = pd.cut([1, np.nan, 7], [0, 5, 10])
-    frame["obs_wait"] = pd.to_timedelta([1.5, 2, None], unit="s")
+    frame["obs_wait"] = pd.to_timedelta(["1.5s", "2s", None])
     frame["obs_count"] = pd.array([1, None, 3], dtype="Int8")
     frame["obs_grid"] = [np.full((2, 1), x, dtype=np.float16) for x in range(3)]
     frame["obs_rare"] = pd.arrays.SparseArray([0, 0, 0.5], fill_value=0)
