@@ -490,7 +490,7 @@ def test_rllib_compressed_observations_are_not_unpickled():
 @pytest.mark.parametrize(
     ("batches", "episodes", "note"),
     [
-        ([batch(), batch()], [2] * 4, ""),  # two runs that both count episodes from 5
+        ([batch(), batch()], [2] * 4, "2 episodes have an id that came before"),
         ([batch(t=None)] * 2, [2] * 4, ""),
         ([batch(eps_id=None)] * 2, [2] * 4, ""),
         ([batch(eps_id=[10**18 + n for n in (1, 1, 2, 2)], t=None, terminateds=None)], [2, 2], ""),
@@ -515,8 +515,9 @@ def test_rllib_episodes(batches, episodes, note, tmp_path):
     ],
 )
 def test_rllib_observations(obs, name, tmp_path):
-    columns = library_columns(rewritten(tmp_path / "batches.json", [batch(obs=obs)] * 2))
-    assert columns[name].tolist() == [0, 1] * 2 + [0, 2] * 2
+    batches = [batch(obs=obs), batch(obs=obs, eps_id=[7, 7, 8, 8])]
+    columns = library_columns(rewritten(tmp_path / "batches.json", batches))
+    assert columns[name].tolist() == [0, 1, 0, 2] * 2
 
 
 def test_rllib_probabilities(tmp_path):
@@ -537,7 +538,7 @@ def test_rllib_probabilities(tmp_path):
     [
         ([batch(), {"action": 1}], "line 2: this is not a SampleBatch"),
         ([batch(), batch(action_prob=[0.5] * 4)], "line 2: only some batches have action_prob"),
-        ([batch(), batch(obs=None)], "only some batches have obs"),
+        ([batch(), batch(obs=None, eps_id=[7, 7, 8, 8])], "only some batches have obs"),
         ([batch(rewards=[1, 2])], "line 1: 'rewards' has 2 entries"),
         ([batch(rewards="BCJNGGhA")], "'rewards' are a compressed pickle"),
         ([batch(actions=[[0.5]] * 4)], "continuous"),

@@ -29,6 +29,8 @@ PROJECT = {
     "helpers/__init__.py": "def rest(p):\n    return 1 - p\n",
     "late.py": "SHIFT = 0\n",
     "scale.txt": "1",
+    "factor.txt": "1",
+    "unheard.txt": "1",
     "calls.txt": "0",
     "unused.py": "",
     "mine.py": """
@@ -36,21 +38,22 @@ PROJECT = {
         from opelab.estimators import Estimate, Estimator
 
         class Mean(Estimator):
-            def __init__(self, scale, calls):
+            def __init__(self, scale, calls, unheard):
                 self.scale, self.calls = pathlib.Path(scale), pathlib.Path(calls)
 
             def estimate(self, problem):
                 import late
 
                 self.calls.write_text(str(int(self.calls.read_text()) + 1))
-                scale = float(self.scale.read_text())
+                scale = float(self.scale.read_text()) * float(open("factor.txt").read())
                 return Estimate(scale * problem.returns.mean() + late.SHIFT)
     """,
-    "conf/estimator/mean.yaml": "{_target_: mine.Mean, scale: scale.txt, calls: calls.txt}",
+    "conf/estimator/mean.yaml": "{_target_: mine.Mean, scale: scale.txt, calls: calls.txt, "
+    "unheard: unheard.txt}",
 }
 USED = (
     *("logs/part-1.csv", "log.csv", "table.csv", "weights.txt", "policy.py"),
-    *("helpers/__init__.py", "late.py", "scale.txt", "mine.py"),
+    *("helpers/__init__.py", "late.py", "scale.txt", "factor.txt", "unheard.txt", "mine.py"),
 )
 
 

@@ -87,6 +87,16 @@ def test_columns_by_prefix_from_python(log):
         value(data, target="columns:q_")
 
 
+def test_the_behaviour_policy_as_the_target(log):
+    log = log.drop(columns="behavior_prob").assign(**{f"behavior_prob_{x}": 1 / 3 for x in PAYS})
+    data = opelab.read_logs(log, target="columns:behavior_prob_")
+    assert data.ratios.tolist() == [1] * len(log)
+    for scale in 0.1, 0.7, 1e9 / 7:
+        scaled = opelab.read_logs(log.assign(reward=scale * log["reward"]))
+        gap = opelab.compare(scaled, {"same": "uniform"}, estimators="is").differences
+        assert gap["same", "behavior"].lower < 0 < gap["same", "behavior"].upper
+
+
 def test_target_action(log):
     chosen = log.assign(target_action=np.where(log["obs_x"], "Call", "wait"))
     result = opelab.evaluate(opelab.read_logs(chosen), estimators=["is", "fqe"], intervals=False)

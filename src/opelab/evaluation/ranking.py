@@ -12,7 +12,8 @@ from opelab.estimators import Naive, Problem
 from opelab.evaluation.evaluating import require_trajectories, run
 from opelab.evaluation.question import as_far_as_target_is_known, check_question, make_problem
 from opelab.evaluation.result import Evaluation, plain
-from opelab.inference import interval
+from opelab.inference import Margins, interval
+from opelab.inference.intervals import ROUNDING
 from opelab.inference.ladder import Rung, climb, differences
 from opelab.policies.action_sets import with_same_actions
 from opelab.policies.targets import with_target
@@ -145,4 +146,6 @@ def _difference(problem: Problem, one: list[Rung], other: list[Rung]) -> Differe
     """The differences have a ladder of their own. Two policies that act alike have errors that
     cancel in the weighted estimates, which may then be the most precise."""
     scores, bounds = climb(differences(one, other)).scores, problem.bounds.of_a_difference()
+    rounding = ROUNDING * abs(one[0].scores.value)  # of the values, which may be equal
+    scores = replace(scores, bias=scores.bias.plus(Margins(rounding, rounding)))
     return Difference(scores.value, *interval(scores, problem.level, bounds))

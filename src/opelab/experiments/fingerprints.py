@@ -5,7 +5,9 @@ import os
 import re
 import sys
 import sysconfig
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +53,12 @@ def check_unchanged(then: Fingerprints, project: Path) -> None:
 class Witness:
     """Notes the user's modules that this process runs, and the files that they read.
 
-    A file counts if the job's config names it, or if it is in the project folder and is read
-    `while_building`, as a model's weights are. A file that is also written is an output.
+    A file counts if the job's config names it, or if it is read from the project folder, as a
+    model's weights are. A file that is also written is an output.
     """
 
     def __init__(self) -> None:
-        self.while_building = False
+        self._since = 0  # nanoseconds, when the job began
         self._project: Path | None = None
         self._named: set[Path] = set()
         self._packages: set[str] = set()
@@ -67,6 +69,7 @@ class Witness:
         self._digests: dict[Path, Fingerprints] = {}
 
     def watch(self, config: Config, project: Path) -> None:
+        self._since = time.time_ns()
         if self._project is None:
             self._project = project
             sys.addaudithook(self._hear)
@@ -82,6 +85,14 @@ class Witness:
         self._logs.add(Path(source).absolute())
         self._digests.pop(Path(source), None)
         self._unseen.add(Path(source))
+
+    def count_named_files(self) -> None:
+        """Once the user's code has run. C libraries open files unheard, so only a file's time can
+        show that they wrote it."""
+        for path in self._named - self._logs:
+            with suppress(OSError, ValueError):
+                if path.is_file() and path.stat().st_mtime_ns < self._since:
+                    self._unseen.add(path)
 
     @property
     def has_news(self) -> bool:
@@ -123,7 +134,7 @@ class Witness:
         if flags & (os.O_WRONLY | os.O_RDWR):
             if not path.name.startswith("."):  # our drafts, which are many
                 self._written.add(path)
-        elif path in self._named or (self.while_building and self._is_in_project(path)):
+        elif path in self._named or self._is_in_project(path):
             is_counted = any(map(path.is_relative_to, self._logs))
             if not is_counted and os.path.isfile(path):  # noqa: PTH113 (it never raises)
                 self._unseen.add(path)

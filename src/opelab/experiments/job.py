@@ -74,11 +74,7 @@ class _OnRequest:
 def _building(report: Report, config: Config, project: Path) -> Iterator[None]:
     version.setbase("1.3")
     WITNESS.watch(config, project)
-    WITNESS.while_building = True
-    try:
-        yield
-    finally:
-        WITNESS.while_building = False
+    yield
     report(WITNESS.fingerprints())
 
 
@@ -148,6 +144,7 @@ class Job:
         estimator, config = self._estimators[name], self._config
         seconds = problem.time_to_evaluate(estimator)
         estimate = problem.report(estimator, with_interval=config["intervals"])
+        WITNESS.count_named_files()
         if problem.seed < config["seed"] + config["mlflow"]["artifact_seeds"]:
             save_learned(self._folder / name / f"seed_{problem.seed}.npz", estimate)
         self._update(with_trial(self._cells[name], problem, estimate, seconds))

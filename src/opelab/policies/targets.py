@@ -103,6 +103,8 @@ def _from_numbers(data: Trajectories, target: Any) -> Trajectories:
             "an array as the target has a row for each of the states 0, 1, 2, ...; if this has one "
             "for each row of the log, put it there, as 'target_prob_<action>' columns"
         )
+    if (last := states[data.numbered_states()[1]].max()) >= len(probs):
+        raise DataError(f"the target's {len(probs)} rows are for states from 0, so {last} has none")
     return _from_policy(data, as_policy(probs))
 
 
@@ -183,7 +185,8 @@ def _names_in(by_action: Any) -> list[object]:
 
 def _require_states(data: Trajectories, what: str) -> None:
     if data.space is None:
-        raise DataError(f"{what} as the target needs states: a 'state' column or 'obs_*' columns")
+        problem = f"{what} as the target needs states: a 'state' column or 'obs_*' columns."
+        raise DataError(" ".join([problem, *data.notes]))  # which may say why it has none
 
 
 def _everywhere(data: Trajectories, probs: Floats) -> Trajectories:

@@ -59,6 +59,11 @@ def join_fragments(fields: Mapping[str, Sequence[Any]], rows: int) -> tuple[Ints
             "most episodes lack their first steps; give the whole folder of files, "
             "and count 't' from 0 in each episode"
         )
+    if "eps_id" in fields and "t" in fields and (again := ends.sum() - tracks.max() - 1):
+        _note(
+            f"{again} episodes have an id that came before, and count all the same; "
+            "if they are copies, as from runs with one seed, remove them"
+        )
     if headless:
         _note(f"left out {headless} episodes whose first steps are not in these files")
     if "terminateds" in fields and (unfinished := np.count_nonzero(ends & begun & ~flagged)):

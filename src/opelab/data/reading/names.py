@@ -68,7 +68,14 @@ class Names:
                 raise DataError(problem, column=theirs, place=source)
             mapped += found
         families = tuple(ours[:-1] for ours in self.mapping if ours.endswith("*"))
-        names, positions = {name for name, _ in mapped}, {position for _, position in mapped}
+        names = {name for name, _ in mapped}
+        # A weight may be any column, and the target may be the behaviour policy.
+        positions = {
+            position
+            for name, position in mapped
+            if name != "weight"
+            and not (name.startswith("target_") and folded[position].startswith("behavior_"))
+        }
         return mapped + [
             (name, position)
             for position, name in enumerate(folded)

@@ -30,6 +30,7 @@ class Table:
         positions = names.positions(self.headers, self.name)
         self._columns = {name: columns[position] for name, position in positions}
         self.notes: list[str] = []  # what the user should know of how it was read
+        self._mapping = names.mapping
         self._read: set[str] = set()
         self._repeated = {n for n, count in Counter(n for n, _ in positions).items() if count > 1}
 
@@ -45,7 +46,11 @@ class Table:
 
     def header(self, name: str) -> str:
         """Of a column that was read, or else of the family that stood in for it."""
-        return self._columns[name][0].strip(PADDING) if name in self._read else f"{name}_*"
+        return (
+            self._columns[name][0].strip(PADDING)
+            if name in self._read
+            else self._mapping.get(f"{name}_*", f"{name}_*")
+        )
 
     def cells(self, name: str) -> Cells:
         if name in self._repeated:
