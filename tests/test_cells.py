@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -194,6 +195,11 @@ def test_numerals(texts, values):
     assert rewards_of(texts) == values
 
 
+def test_a_dict_is_no_column():
+    with pytest.raises(DataError, match="column 'reward': this dict is no column"):
+        rewards_of({0: 0.5, 1: 0.25})
+
+
 def test_a_comma_in_a_note_does_not_make_decimals():
     with pytest.raises(DataError, match="decimals or thousands"):
         opelab.read_logs({"action": ["1,2", "3"], "reward": ["1,500", "2"], "note": ["1,2", ""]})
@@ -338,8 +344,9 @@ def test_states_that_are_spelt_nearly_alike():
     assert (data.space.labels.tolist(), data.final_states.tolist()) == ([1, 2], [1, -1, 0, -1])
 
 
-def test_a_repeated_header_in_another_order_is_not_passed_over(tmp_path):
-    text = "episode,step,action,reward\n0,0,0,1\nepisode,step,reward,action\n1,0,5,0"
+@pytest.mark.parametrize("second", ["reward,action\n1,0,5,0", "action,reward,state\n1,0,0,5,0"])
+def test_a_second_header_that_differs_is_not_passed_over(second, tmp_path):
+    text = f"episode,step,action,reward\n0,0,0,1\nepisode,step,{second}"
     with pytest.raises(DataError, match="row 3"):
         opelab.read_logs(saved(tmp_path, text))
 
@@ -387,5 +394,6 @@ def test_ordinary_types_of_frames(tmp_path):
     lazy = pl.LazyFrame(
         {"action": ["a", "b"], "reward": [0.5, 2]}, {"action": pl.Categorical, "reward": float}
     )
-    for source in tmp_path / "log.parquet", table.to_reader(), lazy:
+    queried = duckdb.from_arrow(lazy.collect().to_arrow())
+    for source in tmp_path / "log.parquet", table.to_reader(), lazy, queried:
         assert opelab.read_logs(source).rewards.tolist() == [0.5, 2]

@@ -37,7 +37,7 @@ def value_of(label: str) -> Decimal | None:
 
 
 def is_whole(label: str) -> bool:
-    return re.fullmatch(r"-?\d+", label) is not None
+    return re.fullmatch(r"-?\d{1,100}", label) is not None
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:

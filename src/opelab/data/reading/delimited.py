@@ -51,8 +51,8 @@ def read_delimited(connection: DuckDBPyConnection, path: Path, names: Names) -> 
 
 
 def _find_header(path: Path, names: Names) -> Header:
-    """The line with most of the names that we look for. Failing those, the first of the many that
-    one separator splits alike."""
+    """The first line with two of the names that we look for, or else with one. Failing that, the
+    first of the many that one separator splits alike."""
     with open_text(path) as file:
         filled = ((number, line) for number, line in enumerate(file) if line.strip())
         top = list(islice(filled, HEADER_WITHIN))
@@ -69,7 +69,9 @@ def _find_header(path: Path, names: Names) -> Header:
         for header in found:
             width, n_filled = len(header.names), sum(bool(x.strip()) for x in header.names)
             likeness = widths[width] * (2 * n_filled > width > 1)
-            ranked.append(((names.count_known(header.names) * (n_filled > 1), likeness), header))
+            n_known = names.count_known(header.names) * (n_filled > 1)
+            earliness = -header.n_lines if n_known else 0
+            ranked.append(((min(n_known, 2), earliness, n_known, likeness), header))
     header = max(ranked, key=lambda entry: entry[0])[1]
     while header.names and not header.names[-1].strip():
         header.names.pop()

@@ -1,6 +1,6 @@
 """Data frames and dicts of columns, as Arrow columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,18 @@ from opelab.errors import DataError
 
 def read_frame(frame: Any, names: Names, name: str) -> Source:
     given = [(str(header), values) for header, values in _columns(frame)]
-    try:
-        lengths = {len(values) for _, values in given} or {0}
-    except TypeError:
-        lengths = set()
-    if len(lengths) != 1:
+    for header, values in given:
+        if isinstance(values, str | Mapping | set) or not _has_rows(values):
+            problem = f"this {type(values).__name__} is no column; give a list or an array"
+            raise DataError(problem, column=header)
+    if len(lengths := {len(values) for _, values in given} or {0}) != 1:
         raise DataError("its columns differ in length; give each one entry for every row")
     columns = [(x, _cells(values) if names.wants(x) else None) for x, values in given]
     return Source(columns, lengths.pop(), lambda row: f"{name}, row {row}")
+
+
+def _has_rows(values: Any) -> bool:
+    return isinstance(values, Sized) and getattr(values, "ndim", 1) > 0
 
 
 def _columns(frame: Any) -> Iterator[tuple[Any, Any]]:
@@ -33,11 +37,11 @@ def _columns(frame: Any) -> Iterator[tuple[Any, Any]]:
         yield from frame.items()
     elif isinstance(frame, Mapping):
         yield from frame.items()
-    elif has("collect") or has("to_table"):  # polars' lazy frames, and Arrow's datasets
-        yield from _columns(frame.collect() if has("collect") else frame.to_table())
     elif has("__arrow_c_stream__") and not has("dtype"):
         table = pa.table(frame)
         yield from zip(table.column_names, table.columns, strict=True)
+    elif has("collect") or has("to_table"):  # polars' lazy frames, and Arrow's datasets
+        yield from _columns(frame.collect() if has("collect") else frame.to_table())
     else:
         raise DataError(
             f"a {type(frame).__name__} is no log; give a path, or a pandas, polars or Arrow frame"
@@ -80,9 +84,8 @@ def _from_objects(items: list[Any]) -> Cells:
         return (
             pa.StructArray.from_arrays(fields, [*map(str, keys)]) if keys else pa.nulls(len(items))
         )
-    if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds) and any(
-        map(_is_list, items)
-    ):
+    may_nest = any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds)
+    if may_nest and any(map(_is_list, items)):
         return _from_lists(items)
     if len(kinds - {type(None)}) == 1 or kinds == {int, float}:
         try:

@@ -50,7 +50,9 @@ def _reader(kind: str) -> Iterator[Callable[[Path, Names], Source]]:
             return (read_delimited if kind == "text" else read_records)(connection, path, names)
         except duckdb.Error as error:
             cause = re.split(r"Possible|Try |LINE 1", str(error))[0]
-            raise OSError(re.sub(r' in file "/dev/fd/\d+"', "", cause)) from None
+            raise OSError(
+                re.sub(r' (in|while reading) file "/dev/fd/\d+"|Original Line.*', "", cause)
+            ) from None
 
     with connect() as connection:
         yield read
