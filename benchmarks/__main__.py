@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SPEED = ["tabular", "neural", "logs", "features", "scale", "everything"]
+SPEED = ["tabular", "neural", "logs", "reading", "features", "scale", "everything"]
 ACCURACY = ["paper", "stability", "coverage", "heavy_weights", "suite", "ranking"]
 
 for name in sys.argv[1:] or SPEED + ACCURACY:

@@ -102,6 +102,8 @@ def test_other_faults_of_text_are_named(tmp_path):
         opelab.read_logs(saved(tmp_path, ",item,click,pscore\n0,0,0,0.5\n1,0,1,0.5"))
     with pytest.raises(DataError, match=r"log\.jsonl, line 2: it is not JSON"):
         opelab.read_logs(saved(tmp_path, '{"action": 0, "reward": 1}\n{"action": 0,', "log.jsonl"))
+    with pytest.raises(DataError, match="column 'obs': its cells mix"):
+        opelab.read_logs(saved(tmp_path, '{"obs": [1]}\n{"obs": 1}', "log.jsonl"))
     with pytest.raises(DataError, match="each row must be a record"):
         opelab.read_logs(saved(tmp_path, '{"action": 0, "reward": 1}\n[0, 1]', "log.jsonl"))
 
