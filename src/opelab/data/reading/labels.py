@@ -32,7 +32,7 @@ class Spellings(NamedTuple):
     def of(cls, cells: Cells) -> Spellings:
         encoded = whole(pc.dictionary_encode(cells, null_encoding="encode"))
         texts = pc.utf8_trim(_written_out(encoded.dictionary), PADDING)
-        # Joining is the way to fill in nulls that takes no scalar, and so does not import pandas.
+        # Empty texts made this way take no Python scalar, for which Arrow would import pandas.
         nothing = pc.utf8_slice_codeunits(pc.is_null(texts).cast(texts.type), 0, 0)
         return cls(as_numpy(encoded.indices).astype(np.int64), pc.coalesce(texts, nothing))
 
