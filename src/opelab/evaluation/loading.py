@@ -1,9 +1,6 @@
 """`read_logs`: a user's episodes, with their target policy."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from opelab.data import Trajectories
@@ -37,13 +34,6 @@ def read_for(
 ) -> Trajectories:
     """With the columns that this target needs, and no others that speak of one."""
     columns = {**columns, **({} if weight is None else {"weight": weight})}
-    data = read_episodes(
+    return read_episodes(
         source, columns | target_columns(target), horizon, with_target=target is None
     )
-    source = Path(source).absolute() if isinstance(source, str | os.PathLike) else source
-
-    def with_columns(more: Mapping[str, str]) -> Trajectories:
-        # The states, which are most of the work, are not read again.
-        return read_episodes(source, {**columns, **more}, horizon, with_states=False)
-
-    return replace(data, with_columns=with_columns)

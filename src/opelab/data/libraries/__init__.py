@@ -1,11 +1,11 @@
 """Other libraries' datasets, as columns in the log layout. None of the libraries is imported."""
 
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from opelab.data.files import DAMAGE
 from opelab.data.libraries import (
     d3rlpy,
     d3rlpy_flat,
@@ -25,7 +25,7 @@ from opelab.errors import DataError
 __all__ = ["library_columns"]
 
 # h5py and pyarrow report damage through all of these.
-_DAMAGE = (OSError, EOFError, KeyError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (*DAMAGE, KeyError, RuntimeError, ValueError, zipfile.BadZipFile)
 
 
 def library_columns(source: object) -> Columns | None:

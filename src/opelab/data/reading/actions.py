@@ -111,9 +111,8 @@ def _allowed(table: Table, labels: tuple[str, ...], order: Ints, taken: Ints) ->
     for index, label in enumerate(labels):
         if label in columns:
             allowed[index] = table.flags(columns[label])[order]
-            if (clash := ~allowed[index] & (taken == index)).any():
-                problem = "the action was taken, so it must have been allowed; correct one of them"
-                table.fail(int(order[clash.argmax()]), columns[label], problem)
+            problem = "the action was taken, so it must have been allowed; correct one of them"
+            table.refuse(~allowed[index] & (taken == index), columns[label], problem, order)
     return allowed.T
 
 

@@ -14,6 +14,7 @@ from opelab.data.reading.names import PADDING
 from opelab.data.reading.source import Cells, as_numpy, cast, is_null, whole
 
 NO_VALUE = r"(?i)^(|nan|na|n/a|#n/a|null|none|<na>|nat|\\N)$"
+_EMPTY, _POINT_ZERO = "^(|nan|NaN)$", r"^(-?\d+)\.0$"
 EXACT_FLOATS = 2**53
 
 
@@ -101,13 +102,13 @@ def read_labels(columns: Sequence[Cells], *, named: bool, may_say_none: bool = F
         columns = [as_text(cells) for cells in columns]
     spellings = Spellings.of(pa.concat_arrays([whole(cells) for cells in columns]))
     codes, texts = spellings
-    keys = pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1")
-    missing = spellings.match(NO_VALUE if may_say_none else "^(|nan|NaN)$")
+    keys = pc.replace_substring_regex(texts, _POINT_ZERO, r"\1")
+    missing = spellings.match(NO_VALUE if may_say_none else _EMPTY)
     if (missing | matches(keys, r"^(0|-?[1-9]\d{0,17})(,0)?$")).all():
         digits = pc.replace_substring_regex(pc.replace_substring(keys, ",0", ""), r"^\D*$", "0")
         return _numbered(as_numpy(digits.cast(pa.int64()))[codes], missing[codes])
 
-    missing = spellings.match("^(|nan|NaN)$")
+    missing = spellings.match(_EMPTY)
     keys = pc.replace_substring(keys, "\u00a0", " ") if named else keys
     ranks = as_numpy(pc.rank(pc.utf8_normalize(keys, "NFD"), tiebreaker="dense")).astype(np.int64)
     places, distinct = _numbered(ranks, missing)
@@ -120,7 +121,7 @@ def read_labels(columns: Sequence[Cells], *, named: bool, may_say_none: bool = F
 def label_key(label: str) -> str:
     """The same for labels that differ only in letter case or width, or in their spaces."""
     plain = unicodedata.normalize("NFKC", " ".join(label.casefold().split()))
-    return re.sub(r"^(-?\d+)\.0$", r"\1", plain)
+    return re.sub(_POINT_ZERO, r"\1", plain)
 
 
 def merged(labels: Labels, groups: Ints) -> Labels:

@@ -65,6 +65,12 @@ def _read(
     def endings(name: str) -> Bools | None:
         return ending_flags(table.flags(name)[order], lengths, name) if name in table else None
 
+    home = source.absolute() if isinstance(source, Path) else source
+
+    def with_columns(more: Mapping[str, str]) -> Trajectories:
+        # The states, which are most of the work, are not read again.
+        return read_episodes(home, {**columns, **more}, horizon, with_states=False)
+
     place = table.place  # the table itself need not outlive this call
     try:
         actions = read_actions(table, order, lengths, with_target=with_target)
@@ -96,7 +102,12 @@ def _read(
             origin=lambda row: place(int(order[row])),
         )
         notes += _notes(table, order, lengths)
-        return Trajectories(**fields, action_spellings=actions.spellings, notes=tuple(notes))
+        return Trajectories(
+            **fields,
+            action_spellings=actions.spellings,
+            with_columns=with_columns,
+            notes=tuple(notes),
+        )
     except DataError as error:
         if error.row is None or error.column is None:
             raise
@@ -128,9 +139,9 @@ def _propensities(table: Table, actions: Actions, order: Ints) -> Floats | None:
     logged = table.numbers("behavior_prob")[order]
     if full is None:
         return logged
-    if (differ := np.abs(full[np.arange(len(order)), actions.taken] - logged) > 0.01).any():
-        problem = "this is not the logged action's behavior_prob_<action>; correct or remove one"
-        table.fail(int(order[differ.argmax()]), "behavior_prob", problem)
+    differ = np.abs(full[np.arange(len(order)), actions.taken] - logged) > 0.01
+    problem = "this is not the logged action's behavior_prob_<action>; correct or remove one"
+    table.refuse(differ, "behavior_prob", problem, order)
     return full
 
 
@@ -147,6 +158,5 @@ def _weights(table: Table, order: Ints, lengths: Ints) -> Floats:
         ),
         (by_row < repeated * (1 - 1e-6), "its episode has another weight too; give it one"),
     ]:
-        if bad.any():
-            table.fail(int(order[bad.argmax()]), "weight", problem)
+        table.refuse(bad, "weight", problem, order)
     return weights

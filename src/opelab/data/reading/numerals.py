@@ -56,7 +56,7 @@ def _spelt_out(spellings: Spellings) -> Numbers:
     texts = replaced("^(false|no)$", "0")
     spaces = "[ '\u2019\u00a0\u202f]"
     is_spaced = pc.match_substring_regex(texts, rf"{_LEAD}({spaces}\d{{3}})+([.,]\d+)?$")
-    texts, has_commas = pc.if_else(is_spaced, replaced(spaces, ""), texts), False
+    texts = pc.if_else(is_spaced, replaced(spaces, ""), texts)
     for mark in ",.":
         if matches(texts, _grouped(mark)).any():
             is_grouped = pc.match_substring_regex(texts, f"{_grouped(mark)}|{either_way(mark)}")

@@ -43,8 +43,7 @@ class _Episodes:
             table.refuse(np.abs(as_numpy(cells)) > exact, "episode", problem)
 
     def refuse(self, bad: Bools, rows: Ints, problem: str) -> None:
-        if bad.any():
-            self.table.fail(int(rows[bad.argmax()]), "step", problem)
+        self.table.refuse(bad, "step", problem, rows)
 
     def order(self, readings: list[Array], ambiguity: str) -> Ints:
         """The order on which all ways to read the steps agree."""

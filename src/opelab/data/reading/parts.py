@@ -21,7 +21,7 @@ FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "json"),
 }
-NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def find_parts(path: Path) -> tuple[list[Path], str]:
@@ -55,7 +55,7 @@ def with_partitions(source: Source, inner: Path, names: Names) -> Source:
     own, columns = {fold(name) for name, _ in source.columns}, list(source.columns)
     for key, _, value in (folder.partition("=") for folder in inner.parent.parts if "=" in folder):
         if fold(name := unquote(key)) not in own:
-            cell = pa.scalar(None if value == NO_VALUE else unquote(value), pa.large_string())
+            cell = pa.scalar(None if value == NULL_PARTITION else unquote(value), pa.large_string())
             columns.append((name, pa.repeat(cell, source.n_rows) if names.wants(name) else None))
     return source._replace(columns=columns)
 

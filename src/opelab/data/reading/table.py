@@ -8,7 +8,7 @@ from typing import NoReturn
 import numpy as np
 import pyarrow as pa
 
-from opelab.data.arrays import Bools, Floats
+from opelab.data.arrays import Bools, Floats, Ints
 from opelab.data.reading.labels import Labels, Spellings, as_text, matches, read_labels
 from opelab.data.reading.names import PADDING, Names
 from opelab.data.reading.numerals import Numbers, either_way, read_numbers, shows_decimals
@@ -58,9 +58,10 @@ class Table:
         self._read.add(name)
         return self._columns[name][1]
 
-    def refuse(self, bad: Bools, name: str, problem: str) -> None:
+    def refuse(self, bad: Bools, name: str, problem: str, rows: Ints | None = None) -> None:
+        """`bad` is for each of the table's rows, or for each of `rows`."""
         if bad.any():
-            self.fail(int(bad.argmax()), name, problem)
+            self.fail(int(bad.argmax() if rows is None else rows[bad.argmax()]), name, problem)
 
     def fail(self, row: int, name: str, problem: str) -> NoReturn:
         text = (as_text(self.cells(name).slice(row, 1))[0].as_py() or "").strip(PADDING)
