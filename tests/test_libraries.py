@@ -222,10 +222,30 @@ def test_old_d3rlpy_episodes_of_one_step_stay_apart():
     assert lengths(library_columns(arrays | ones)) == [1] * 5
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_d3rlpy_pairs_of_rounds_are_told_from_episodes_of_two_steps(seed):
+    rng = np.random.default_rng(seed)
+    first, noise = rng.normal(size=(2, 300, 4))
+    actions = rng.integers(2, size=(300, 2))
+
+    def read(second):
+        fields = {"rewards": [0, 1], "terminated": True, "transition_count": 2}
+        pairs = zip(np.stack([first, second], axis=1), actions, strict=True)
+        return library_columns(
+            [SimpleNamespace(observations=x, actions=a, **fields) for x, a in pairs]
+        )
+
+    for second in noise + 1, noise + first, noise + 2 * actions[:, :1] - 1:
+        with pytest.warns(UserWarning, match="every episode has two steps.*build an MDPDataset"):
+            assert lengths(read(second)) == [2] * 300
+    with pytest.raises(DataError, match="every episode has two steps"):
+        read(noise)
+
+
 def test_d3rlpy_episodes_of_one_step():
     assert lengths(library_columns(DATA / "d3rlpy_bandit.h5")) == [1] * 4
-    with pytest.warns(UserWarning, match="every episode has two steps.*build an MDPDataset"):
-        assert lengths(library_columns(DATA / "d3rlpy_bandit_joined.h5")) == [2] * 2
+    with pytest.raises(DataError, match=r"every episode has two steps.*terminals at each true end"):
+        library_columns(DATA / "d3rlpy_bandit_joined.h5")
     episodes = [
         SimpleNamespace(
             observations=seen, actions=seen, rewards=seen, terminated=True, transition_count=3

@@ -11,10 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from opelab.data.arrays import Ints, offsets_of
+from opelab.data.arrays import Ints, offsets_of, unmasked
 from opelab.data.libraries import layout
 from opelab.data.libraries.layout import Columns, Parts, entry
 from opelab.errors import DataError
+
+JOINS = "d3rlpy's clip_episode joins an episode of one step to the next without a trace"
+SIGNIFICANT, FEWEST_PAIRS = 5.0, 30  # standard errors; and episodes, for a correlation's to hold
 
 Episode = tuple[Any, Any, Any, Any]
 """Observations, actions, rewards, and whether it terminated."""
@@ -24,15 +27,16 @@ def from_buffer(buffer: Any) -> Columns:
     space = getattr(getattr(buffer, "dataset_info", None), "action_space", None)
     if getattr(space, "name", None) == "CONTINUOUS":
         raise layout.continuous_actions("the buffer's action space is CONTINUOUS")
-    return from_episodes(buffer.episodes)
+    return from_episodes(buffer.episodes, may_be_joined=type(buffer).__name__ != "MDPDataset")
 
 
-def from_episodes(episodes: Iterable[Any]) -> Columns:
-    return _columns((e.observations, e.actions, e.rewards, e.terminated) for e in episodes)
+def from_episodes(episodes: Iterable[Any], *, may_be_joined: bool = True) -> Columns:
+    fields = ((e.observations, e.actions, e.rewards, e.terminated) for e in episodes)
+    return _columns(fields, may_be_joined)
 
 
 def from_file(file: Mapping[str, Any]) -> Columns:
-    return _columns(_episodes(file))
+    return _columns(_episodes(file), may_be_joined=True)
 
 
 def _episodes(file: Mapping[str, Any]) -> Iterator[Episode]:
@@ -50,7 +54,7 @@ def _episodes(file: Mapping[str, Any]) -> Iterator[Episode]:
         )
 
 
-def _columns(episodes: Iterable[Episode]) -> Columns:
+def _columns(episodes: Iterable[Episode], may_be_joined: bool) -> Columns:
     observations, actions, rewards, terminated = [], [], [], []
     for number, (seen, taken, earned, ended) in enumerate(episodes):
         actions.append(layout.discrete_actions(taken, f"actions_{number}"))
@@ -66,22 +70,29 @@ def _columns(episodes: Iterable[Episode]) -> Columns:
         lengths, np.concatenate(terminated), np.concatenate(actions), np.concatenate(rewards)
     )
     seen = layout.joined(observations)
-    if sign := _sign_of_joining(lengths, seen):
-        warnings.warn(
-            f"{sign}, and d3rlpy's clip_episode joins an episode of one step to the next without "
-            "a trace; if the task can end after one step, these returns are wrong: build an "
-            "MDPDataset from the arrays of steps instead, which keeps such episodes apart",
-            stacklevel=2,
-        )
+    if may_be_joined and lengths.min() > 1:
+        _check_not_joined(lengths, seen, columns["action"])
     return columns | layout.features(seen)
 
 
-def _sign_of_joining(lengths: Ints, observations: Parts) -> str | None:
+def _check_not_joined(lengths: Ints, observations: Parts, actions: Ints) -> None:
     """A join loses the flag between two episodes, so it can be suspected but never undone."""
-    if lengths.min() < 2:
-        return None
-    if (lengths == 2).all():
-        return "every episode has two steps"
+    are_pairs = (lengths == 2).all()
+    if are_pairs and not _second_steps_follow(observations, actions):
+        raise DataError(
+            "every episode has two steps, and nothing shows that the second follows from the "
+            f"first; {JOINS}, so give the arrays observations, actions, rewards and terminals "
+            "as a dict or an .npz file, with terminals at each true end"
+        )
+    if sign := "every episode has two steps" if are_pairs else _restarts(lengths, observations):
+        warnings.warn(
+            f"{sign}, and {JOINS}; if the task can end after one step, these returns are wrong: "
+            "build an MDPDataset from the arrays of steps instead, which keeps such episodes apart",
+            stacklevel=2,
+        )
+
+
+def _restarts(lengths: Ints, observations: Parts) -> str | None:
     firsts = offsets_of(lengths)[:-1]
 
     def observation(row: int) -> bytes:
@@ -90,3 +101,18 @@ def _sign_of_joining(lengths: Ints, observations: Parts) -> str | None:
     starts = set(map(observation, firsts))
     restarts = sum(observation(row) in starts for row in firsts + 1)
     return f"the second step of {restarts} episodes looks like a first" if restarts else None
+
+
+def _second_steps_follow(observations: Parts, actions: Ints) -> bool:
+    """Two rounds of a bandit are alike and independent. Here some feature differs between the two
+    steps, or goes with its own first value or with the first action."""
+    numeric = [x.reshape(len(x), -1) for x in observations.values() if x.dtype.kind != "U"]
+    if not numeric:
+        return all(set(x[::2].flat).isdisjoint(x[1::2].flat) for x in observations.values())
+    seen = np.nan_to_num(unmasked(np.ma.hstack(numeric)))
+    first, second, taken = seen[::2], seen[1::2], actions[::2, None]
+    products = [(x - x.mean(axis=0)) * (second - second.mean(axis=0)) for x in (first, taken)]
+    return any(
+        (np.abs(terms.mean(axis=0)) > SIGNIFICANT * terms.std(axis=0) / len(terms) ** 0.5).any()
+        for terms in (second - first, *products * (len(first) >= FEWEST_PAIRS))
+    )
