@@ -146,9 +146,9 @@ def naive_normalised_returns(data, gamma):
         v[t] = np.average(target, weights=w[:, t] * running[:, t])
         d[:, t] = running[:, t] * (target - v[t])
     kept = np.where(running, w, (w[np.arange(n), data.lengths - 1] * ~data.censored)[:, None])
-    returns = v[:-1] + d
+    later = np.zeros((n, n_steps))
     for i, t in np.argwhere(running[:, :-1]):
         discounts, alike = gamma ** np.arange(1, n_steps - t), pairs[:, t] == pairs[i, t]
-        mean = np.average(kept[alike, t + 1 :].sum(axis=0), weights=discounts) / w[alike, t].sum()
-        returns[i, t] += discounts @ (w[i, t + 1 :] / w[i, t] * d[i, t + 1 :]) / max(mean, 1)
-    return returns
+        excess = discounts @ (kept[alike, t + 1 :].sum(axis=0) / w[alike, t].sum() - 1)
+        later[i, t] = discounts @ (w[i, t + 1 :] / w[i, t] * d[i, t + 1 :]) / (1 + excess**2)
+    return v[:-1] + d + later - np.average(later, axis=0, weights=w * running)

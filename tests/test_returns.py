@@ -15,10 +15,11 @@ from problems import (
 )
 
 from opelab import Trajectories
+from opelab.data import StateSpace
 from opelab.envs import MountainCar, Simulator, ToyGraph
 from opelab.estimators import FQE, MAGIC, MRDR, DoublyRobust, Problem, Reg
 from opelab.estimators.reg import reg_terms
-from opelab.function_classes import Linear
+from opelab.function_classes import Linear, Tabular
 from opelab.policies import Fixed
 
 BOTH = [Reg(), MRDR()]
@@ -43,6 +44,19 @@ def test_far_policies_leave_q_and_the_hybrids_in_range():
     logs = (simulator.log(Fixed([0.2, 0.8]), target, 1024, seed) for seed in range(20))
     found = np.array([list(values(data, estimators, 0.98).values()) for data in logs])
     assert (np.mean((found - simulator.truth(target, 0.98).value) ** 2, 0) < [14, 21, 27]).all()
+
+
+@pytest.mark.parametrize("as_features", [False, True])
+def test_hybrids_stay_in_range_when_one_episode_has_all_the_weight(as_features):
+    simulator = chain(300)
+    data = simulator.log(BEHAVIOR, TARGET, 40, seed=0)
+    if as_features:
+        data = replace(data, space=StateSpace(3, features=np.eye(3)), target_policy=None)
+    problem = Problem(data, 1.0, Linear() if as_features else Tabular())
+    truth = simulator.truth(TARGET, 1.0).value
+    for q in BOTH:
+        for hybrid in (DoublyRobust(q, normalise=True), MAGIC(q)):
+            assert problem.evaluate(hybrid).value == pytest.approx(truth, rel=0.2)
 
 
 @pytest.mark.parametrize("method", BOTH)

@@ -71,7 +71,9 @@ def reg_terms(problem: Problem, normalise: bool) -> RegTerms:
             own = weights if block.stop - block.first > 1 else scaled
             yield block, Correction(problem, basis, block, own[block.rows])
 
-    returns = _capped_returns(problem, by_block()) if normalise else printed_returns(problem)
+    returns = (
+        _shrunk_returns(problem, scaled, by_block()) if normalise else printed_returns(problem)
+    )
     if not np.isfinite(paid := np.where(scaled > 0, scaled * returns, 0)).all():
         raise NoEstimate(Kind.UNDEFINED.because("the corrected returns overflow a float"))
     totals, sums, unweighted = (
@@ -86,15 +88,17 @@ def reg_terms(problem: Problem, normalise: bool) -> RegTerms:
     return RegTerms(n_steps, returns, means, pooled, corrections)
 
 
-def _capped_returns(problem: Problem, by_block: Iterator[tuple[Block, Correction]]) -> Floats:
-    """The products have mean 1 over a step, but a pair with little weight may hold the episode that
-    later has most, and its Q would be far out of range. So where their fitted mean for a pair is
-    above 1, they are divided by that too."""
-    returns, later, products = normalised_returns(problem)
+def _shrunk_returns(
+    problem: Problem, weights: Floats, by_block: Iterator[tuple[Block, Correction]]
+) -> Floats:
+    """Later departures count as far as a pair keeps its share of the weight. Where a few episodes
+    trade all of it, they say only who won, and a hybrid would add up that error at every step."""
+    data, (first, later, excess) = problem.data, normalised_returns(problem)
     for block, correction in by_block:
-        excess = correction.at(correction.fit(products[block.rows] - 1))
-        returns[block.rows] += later[block.rows] / (1 + excess.clip(0))
-    return returns
+        later[block.rows] /= 1 + correction.at(correction.fit(excess[block.rows])) ** 2
+    # They summed to 0 over each step before they were shrunk.
+    means = divide(*(sum_by(data.steps, x, data.longest) for x in (weights * later, weights)))
+    return first + later - means[data.steps]
 
 
 def _with_fqe_from(step: int, problem: Problem, q: QFunction) -> QFunction:

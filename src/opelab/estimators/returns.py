@@ -22,7 +22,7 @@ class NormalisedReturns(NamedTuple):
 
     first: Floats  # v_t + d_t
     later: Floats  # the sum
-    products: Floats  # the discounted mean over u of w_u / w_t, which is 1 in expectation
+    excess: Floats  # the same sum of w_u / w_t - 1, which is 0 in expectation
 
 
 def normalised_returns(problem: Problem) -> NormalisedReturns:
@@ -48,10 +48,10 @@ def normalised_returns(problem: Problem) -> NormalisedReturns:
     first = rewards + gamma * levels[1:][steps] * has_future
     weights *= factors[steps]
     durations = problem.duration(np.arange(min(stop + 1, data.longest), dtype=np.float64))
-    later, products = _weigh_later_steps(
+    later, excess = _weigh_later_steps(
         data.offsets, data.censored, weights, first - levels[steps], durations[::-1].copy(), gamma
     )
-    return NormalisedReturns(first, later, products)
+    return NormalisedReturns(first, later, excess)
 
 
 def n_weighted_steps(problem: Problem) -> int:
@@ -86,8 +86,8 @@ def _weigh_later_steps(
     offsets: Ints, censored: Bools, weights: Floats, errors: Floats, durations: Floats, gamma: float
 ) -> tuple[Floats, Floats]:
     """`durations` is the discounted number of steps after each. Both sums are divided by w_t last,
-    so that neither can overflow. In `products` a terminated episode keeps its last weight."""
-    later, products = np.zeros(len(weights)), np.ones(len(weights))
+    so that neither can overflow. In `excess` a terminated episode keeps its last weight."""
+    later, excess = np.zeros(len(weights)), np.zeros(len(weights))
     for episode in range(len(censored)):
         first = offsets[episode]
         last = min(offsets[episode + 1] - first, len(durations)) - 1
@@ -96,9 +96,9 @@ def _weigh_later_steps(
             weight = weights[first + step]
             if weight > 0 and durations[step] > 0:
                 later[first + step] = gamma * total / max(weight, LEAST_WEIGHT)
-                products[first + step] = mass / durations[step] / max(weight, LEAST_WEIGHT)
+                excess[first + step] = gamma * (mass / max(weight, LEAST_WEIGHT) - durations[step])
             total, mass = weight * errors[first + step] + gamma * total, weight + gamma * mass
-    return later, products
+    return later, excess
 
 
 def printed_returns(problem: Problem) -> Floats:
