@@ -1,5 +1,6 @@
 """IH on features."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -172,3 +173,40 @@ def test_nearest_landmarks(n_dimensions):
     found, nearest = _nearest(landmarks, points)
     assert np.array_equal(nearest, squares.argsort(axis=1)[:, :4])
     assert found == pytest.approx(np.sort(squares, axis=1)[:, :4], abs=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"stationary": True}, {"batch_size": 64}], ids=str)
+@pytest.mark.parametrize("knows_all_actions", [True, False])
+@pytest.mark.parametrize("is_table", [True, False])
+def test_states_count_where_the_behaviour_never_acts_as_the_target_does(
+    is_table, knows_all_actions, settings
+):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 6, 1))
+    is_high = x[..., 0] > 0
+    chance = np.where(is_high, 0.0, 0.5)
+    actions, probs = 1 * (rng.random(chance.shape) < chance), np.dstack([1 - chance, chance])
+    data = Trajectories.from_arrays(
+        states=1 * is_high if is_table else x,
+        actions=actions,
+        rewards=1.0 * is_high,
+        behavior_probs=probs if knows_all_actions else 1 - chance,
+        target_probs=np.broadcast_to([0.0, 1.0], probs.shape),
+    )
+    estimate = Problem(data, 1.0, Linear()).evaluate(IH(**settings))
+    # No action changes a state or a reward, so the logged return is the target's too.
+    assert estimate.value == pytest.approx(6 * is_high.mean(), abs=0.2)
+    assert re.match(r"untrusted: (4[5-9]|5[0-5])% of the target's steps", estimate.status)
+
+
+def test_an_unsupported_action_that_the_target_never_meets_changes_nothing():
+    """The behaviour has one action in state 1, to which only its own other action leads."""
+    data = Trajectories.from_arrays(
+        states=[[0, 0], [0, 0], [0, 1], [0, 1]],
+        actions=[[1, 1], [1, 0], [0, 0], [0, 0]],
+        rewards=[[1, 2], [1, 9], [9, 9], [9, 9]],
+        behavior_probs=[[[0.5, 0.5]] * 2] * 2 + [[[0.5, 0.5], [1, 0]]] * 2,
+        target_probs=np.broadcast_to([0.0, 1.0], (4, 2, 2)),
+    )
+    estimate = Problem(data).evaluate(IH())
+    assert (estimate.value, estimate.status) == (pytest.approx(3), "ok")

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from commands import ROOT, WITH_OPTUNA, in_process, numbers, old_project, results, write
 
-from opelab.experiments.folder.layout import SweepFolder
+from opelab.experiments.folder.layout import SweepFolder, read_job
 
 HEADER = "episode,step,state,action,reward,behavior_prob\n"
 PROJECT = {
@@ -153,6 +153,17 @@ def test_an_estimator_that_changed_since_format_1_goes_on_under_another_name(tmp
         assert names[:4] == ["reg", "wdr_fqe", "wdr_reg", "wis"]
         assert names[4:] == ["reg", "wdr_new_fqe", "wdr_new_reg", "wis"]
         (out / "4/result.json").unlink()
+
+
+@pytest.mark.parametrize(("overlap", "name"), [("mismatch", "ih"), ("unsupported_mass", "ih_new")])
+def test_ih_on_a_table_changed_since_format_1_only_without_support(overlap, name, tmp_path):
+    out = old_project(tmp_path)
+    for path in out.glob("*/*.json"):  # as if Reg had been IH
+        text = path.read_text().replace("estimators.Reg", "estimators.IH").replace('"reg"', '"ih"')
+        path.write_text(text.replace('"mismatch"', f'"{overlap}"'))
+    folder = SweepFolder(out)
+    folder.upgrade()
+    assert read_job(out / folder.missing()[0]).config["names"]["estimator"] == name
 
 
 SEARCH = "run", "experiment=search", "n_seeds=2", "n_episodes=32", "hydra.sweep.dir=out"

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from opelab.data.arrays import Floats, Ints, compiled, factorize, log
+from opelab.estimators.back_off import backed_off
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.step_blocks import Block, step_blocks
 
@@ -66,7 +67,7 @@ def _arrival_means(problem: Problem) -> Floats:
     """The exact minimiser in a table: log w_t+1(s') is that of the mean w_t(s) rho arriving."""
     data, cells = problem.data, problem.cells
     first_rows = data.first_rows[data.longest_first]
-    log_rho = log(data.weighted_rows(data.ratios))
+    log_rho = log(data.weighted_rows(backed_off(problem).ratios))
     return _log_means(first_rows, data.running, cells.of_row, cells.counts, log_rho)
 
 
@@ -97,13 +98,13 @@ def _balance(
 
     `unknown` numbers the entry of w for each of the block's cells.
     """
-    data, cell_of_row = problem.data, problem.cells.of_row
+    data, cell_of_row, rho = problem.data, problem.cells.of_row, backed_off(problem).ratios
     depth = data.steps[rows] - block.first
     entering, inner = np.flatnonzero(depth == 0), np.flatnonzero(depth > 0)
     log_inflow = np.zeros(len(entering))
     if block.first > 0:
         before = rows[entering] - 1
-        log_inflow = log_ratios[cell_of_row[before]] + log(data.ratios[before])
+        log_inflow = log_ratios[cell_of_row[before]] + log(rho[before])
     inflow, peak = np.zeros(len(rows)), log_inflow.max(initial=-np.inf if block.first else 0)
     if len(entering) and peak > -np.inf:
         inflow[entering] = np.exp(log_inflow - peak)
@@ -111,7 +112,7 @@ def _balance(
         inflow, peak = inflow / mean, peak + np.log(mean)
 
     discount, before = problem.gamma**depth, rows[inner] - 1
-    entries = np.concatenate([discount, -discount[inner] * data.ratios[before]])
+    entries = np.concatenate([discount, -discount[inner] * rho[before]])
     first_cell = problem.cells.at(block.first).start
     sources = unknown[cell_of_row[np.concatenate([rows, before])] - first_cell]
     residual = np.concatenate([np.arange(len(rows)), inner])

@@ -1,18 +1,24 @@
 """IH (Liu, Li, Tang and Zhou, 2018): weigh steps by the ratio of state densities."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import divide, log, sum_by
+from opelab.data.arrays import Floats, divide, log, sum_by
+from opelab.estimators.back_off import backed_off
 from opelab.estimators.balance import solve_log_ratios
 from opelab.estimators.base import Estimator
 from opelab.estimators.batch_size import BatchSize
 from opelab.estimators.importance import refuse_if_exhausted
+from opelab.estimators.kernels import is_table
 from opelab.estimators.model_scores import checked_model_scores
 from opelab.estimators.pooled_balance import stationary_visits, target_visits
 from opelab.estimators.problem import Problem
 from opelab.estimators.results import Estimate
+from opelab.estimators.status import OK, Kind, Status
+from opelab.estimators.support import ROUNDING
 from opelab.estimators.unseen import unseen_in_table
 from opelab.estimators.weights import RowWeights, StepWeights
 from opelab.inference import Scores
@@ -43,42 +49,57 @@ class IH(Estimator):
 
     def estimate(self, problem: Problem) -> Estimate:
         data, cells = problem.data, problem.cells
-        space, _ = data.numbered_states()
-        # Labels have no distance, and where only first steps count the ratio is known to be 1.
-        is_table = space.features is None or problem.function_class.is_table_for(data)
-        solve = _in_table if is_table or not problem.is_sequential else _on_features
-        estimate = solve(problem, self.batch_size, self.stationary)
-        places = {"step": cells.step, "state": space.observations(cells.state)}
-        return replace(estimate, learned=places | estimate.learned)
+        # Where only first steps count, the ratio is known to be 1.
+        solve = _in_table if is_table(problem) or not problem.is_sequential else _on_features
+        total, ratios, diagnostics = solve(problem, self.batch_size, self.stationary)
+        states = data.numbered_states()[0].observations(cells.state)
+        learned = {"step": cells.step, "state": states, "ratio": ratios}
+        return Estimate(total(data.rewards), _status(problem, total), diagnostics, learned)
 
     def scores(self, problem: Problem, value: float) -> Scores:
         return super().scores(problem, value).checked_against(checked_model_scores(problem))
 
 
-def _in_table(problem: Problem, batch_size: BatchSize, stationary: bool) -> Estimate:
-    """The mean reward per step under the weights, times the sum of gamma^t."""
+class Solution(NamedTuple):
+    total: Callable[[Floats], float]  # the target's discounted sum of something that each row has
+    ratios: Floats  # (cells,)
+    diagnostics: dict[str, float]
+
+
+def _in_table(problem: Problem, batch_size: BatchSize, stationary: bool) -> Solution:
     size = None if batch_size == "auto" else batch_size  # batches only add noise to a table
     data, log_ratios = problem.data, solve_log_ratios(problem, size, stationary)
-    logs = log_ratios[problem.cells.of_row] + log(data.weighted_rows(data.ratios))
+    logs = log_ratios[problem.cells.of_row] + log(data.weighted_rows(backed_off(problem).ratios))
     rows = RowWeights.from_logs(data, logs, accumulate=False)
     weights = StepWeights(data, rows, problem.whole_sample)
     refuse_if_exhausted(weights, first_step_only=problem.gamma == 0)
     log_mass = weights.log_total + log(problem.discounts)[:, None]
     mass = np.exp(log_mass - log_mass.max(axis=0))
-    sums = weights.samples.step_sums(rows.scaled, data.rewards)
-    rewards = (mass * weights.factors(normalise=True) * sums).sum(axis=0)
     # Absorbing steps count, those after the longest episode too.
     absorbed = mass[-1] * problem.gamma * problem.duration(data.horizon - data.longest)
-    value = problem.duration(data.horizon) * rewards / (mass.sum(axis=0) + absorbed)
-    learned = {"ratio": np.exp(log_ratios)}
-    return Estimate(float(value[0]), diagnostics=unseen_in_table(problem), learned=learned)
+
+    def total(values: Floats) -> float:
+        """The mean per step under the weights, times the sum of gamma^t."""
+        sums = weights.samples.step_sums(rows.scaled, values)
+        sums = (mass * weights.factors(normalise=True) * sums).sum(axis=0)
+        return float((problem.duration(data.horizon) * sums / (mass.sum(axis=0) + absorbed))[0])
+
+    return Solution(total, np.exp(log_ratios), unseen_in_table(problem))
 
 
-def _on_features(problem: Problem, batch_size: BatchSize, stationary: bool) -> Estimate:
+def _on_features(problem: Problem, batch_size: BatchSize, stationary: bool) -> Solution:
     data, cells = problem.data, problem.cells
     kernel, visits = (stationary_visits if stationary else target_visits)(problem, batch_size)
-    logged = data.weighted_rows(data.ratios) / data.n_episodes
+    logged = data.weighted_rows(backed_off(problem).ratios) / data.n_episodes
     ratios = divide(*(sum_by(cells.of_row, x, len(cells)) for x in (visits, logged)))
     diagnostics = {"landmarks": float(kernel.shares.shape[1]), "bandwidth": kernel.bandwidth}
-    value = float(visits @ data.rewards)
-    return Estimate(value, diagnostics=diagnostics, learned={"ratio": ratios})
+    return Solution(lambda values: float(visits @ values), ratios, diagnostics)
+
+
+def _status(problem: Problem, total: Callable[[Floats], float]) -> Status:
+    shares = backed_off(problem).shares
+    if shares is None or (share := total(shares) / total(np.ones(len(shares)))) <= ROUNDING:
+        return OK
+    return Kind.UNTRUSTED.because(
+        f"{share:.0%} of the target's steps take an action that the behaviour never takes there"
+    )

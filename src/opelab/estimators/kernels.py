@@ -103,6 +103,12 @@ class Kernel:
         return Features(nearest, shares, self.smooth(points), n_landmarks)
 
 
+def is_table(problem: Problem) -> bool:
+    """Whether the kernel is the identity. Labels have no distance."""
+    data = problem.data
+    return data.numbered_states()[0].features is None or problem.function_class.is_table_for(data)
+
+
 def most_landmarks(weights: Floats) -> int:
     """With fewer than two rows for each, landmarks would only retrace the logged episodes."""
     return max(int(np.count_nonzero(weights)) // 2, 1)

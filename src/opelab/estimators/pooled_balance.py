@@ -6,6 +6,7 @@ import numpy as np
 
 from opelab.data.arrays import Floats, Ints, divide, offsets_of
 from opelab.data.states import UNKNOWN
+from opelab.estimators.back_off import backed_off
 from opelab.estimators.batch_size import BatchSize, kernel_of_size
 from opelab.estimators.kernel_weights import KernelWeights, Moves
 from opelab.estimators.kernels import Features, Kernel, Mass
@@ -42,12 +43,12 @@ def target_visits(problem: Problem, batch_size: BatchSize) -> tuple[Kernel, Floa
     kernel, share = paying.kernel, step_share(problem, paying, moves.source)
     stiffness, mass = _stable_flow(problem, moves, data.horizon).stiffness, _starts(problem, kernel)
     inverse, places = moves.source.inverse(stiffness), offsets_of(data.running)
-    visits, pooled = np.zeros(data.n_rows), mass.times(0)
+    visits, pooled, ratios = np.zeros(data.n_rows), mass.times(0), backed_off(problem).ratios
     for step in range(data.horizon):
         at = min(step, data.longest)  # past the log, a step has no rows
         rows, discount = data.rows_by_step[places[at] : places[at + 1]], problem.gamma**step
         here, following = kernel.at(rows), log.following[rows]
-        own = _own_weights(here, counts[rows], data.ratios[rows], mass, share)
+        own = _own_weights(here, counts[rows], ratios[rows], mass, share)
         visits[rows] = discount * own
         pooled = pooled.plus(mass.plus(here.mass(own), -1), discount)
         # Rows that were cut hand their weight to the step's others.
@@ -78,7 +79,7 @@ def _pooled(
     problem: Problem, batch_size: BatchSize, counts: Floats, telling: Floats, following: Ints
 ) -> tuple[KernelWeights, Moves]:
     """Weights for rewards, and the moves. A cut row has a reward, and is not `telling` of more."""
-    ratios = problem.data.ratios
+    ratios = backed_off(problem).ratios
     if not (weights := counts * telling * ratios).any():
         raise NoEstimate(Kind.UNDEFINED.because("no row with any weight says what came next"))
     kernel = kernel_of_size(problem, batch_size, weights)

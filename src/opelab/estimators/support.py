@@ -55,43 +55,44 @@ def unsupported(problem: Problem) -> Unsupported:
 def unsupported_share(data: Trajectories, visits: Floats) -> tuple[float, float]:
     """Of the target's steps, with its standard error. `visits` (rows,) sums to 1."""
     if data.behavior_dist is None:
-        return _shortfall(data, visits)
-    if data.behavior_is_estimated:
-        return _mass_below(data, visits, _never_taken(data))
-    exact = _mass_below(data, visits, 0.0)
-    return exact if exact[0] else _shortfall(data, visits)
+        return shortfall(data, visits)
+    masses = target_mass_below(data, never_taken(data))
+    if masses is not None and (share := float(visits @ masses)):
+        return share, float(np.linalg.norm(visits * (masses - share)))
+    return (0.0, 0.0) if data.behavior_is_estimated else shortfall(data, visits)
 
 
-def _shortfall(data: Trajectories, visits: Floats) -> tuple[float, float]:
+def shortfall(data: Trajectories, visits: Floats) -> tuple[float, float]:
     """The mean ratio falls short of 1 by just the mass that the log lacks."""
-    shortfall = float(1 - visits @ data.ratios)
-    error = float(np.linalg.norm(visits * (data.ratios - 1 + shortfall)))
-    return (shortfall, error) if shortfall > max(SIGNIFICANT * error, ROUNDING) else (0.0, 0.0)
+    lack = float(1 - visits @ data.ratios)
+    error = float(np.linalg.norm(visits * (data.ratios - 1 + lack)))
+    return (lack, error) if lack > max(SIGNIFICANT * error, ROUNDING) else (0.0, 0.0)
 
 
-def _mass_below(data: Trajectories, visits: Floats, never: float) -> tuple[float, float]:
+def target_mass_below(data: Trajectories, never: float) -> Floats | None:
+    """(rows,) on the actions that the behaviour gives at most `never`, if there are any."""
     behavior = data.behavior_dist
     assert behavior is not None
     if behavior.min() > never:
-        return 0.0, 0.0
-    masses = np.concatenate(
+        return None
+    return np.concatenate(
         [
             (data.target_probs[rows] * (behavior[rows] <= never)).sum(axis=1)
             for rows in chunks(data.n_rows, data.n_actions)
         ]
     )
-    share = float(visits @ masses)
-    return share, float(np.linalg.norm(visits * (masses - share)))
 
 
-def _never_taken(data: Trajectories) -> float:
-    """The estimated probability at and below which actions are all but never logged, or 0.
+def never_taken(data: Trajectories) -> float:
+    """The probability at and below which actions are all but never logged: 0, unless estimated.
 
     In the order of their probabilities, pairs of a row and an action count as rare for as long as
     the target's mass is over sqrt(rows) times the number taken: weights past that point do more
     harm than good (Ionides, 2008). They count as never taken if it is five times that.
     """
     assert data.behavior_dist is not None
+    if not data.behavior_is_estimated:
+        return 0.0
     rows = slice(None, None, data.n_rows * data.n_actions // MAX_PAIRS + 1)
     probs, actions = data.behavior_dist[rows], data.actions[rows]
     is_low = probs < 0.5 / data.n_actions

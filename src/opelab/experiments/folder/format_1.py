@@ -4,7 +4,7 @@ Where a setting gives that release's estimator, the remaining jobs get the setti
 does, they get another name than the finished ones have.
 """
 
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 
@@ -22,13 +22,13 @@ _WITHOUT_A_FIT = ("Naive", "ImportanceSampling")
 _CHANGED_ON_TABLES = ("Auto", "OPERA", "DoubleRL")
 
 
-def continued(job: PlannedJob, finished: Collection[str]) -> PlannedJob:
-    """`finished` names the estimator configs that have a result from that release."""
+def continued(job: PlannedJob, finished: Mapping[str, Sequence[Cell]]) -> PlannedJob:
+    """`finished` has that release's results, by the name of their estimator config."""
     config = deepcopy(job.config)
     for section in (config["estimator"], *config["direct_methods"].values()):
         if _built_in(section) in _ON_RETURNS:
             section |= PRINTED_RETURNS
-    if config["names"]["estimator"] in finished and _has_changed(config):
+    if (cells := finished.get(config["names"]["estimator"])) and _has_changed(config, cells):
         config["names"]["estimator"] += SUFFIX
     return replace(job, config=config)
 
@@ -42,13 +42,15 @@ def with_unstated_settings(cell: Cell) -> Cell:
     return replace(cell, settings=cell.settings | unstated)
 
 
-def _has_changed(config: Config) -> bool:
+def _has_changed(config: Config, cells: Sequence[Cell]) -> bool:
     if config["intervals"] or config["propensities"] == "estimated":
         return True
     estimator = _built_in(config["estimator"])
     if estimator in _WITHOUT_A_FIT:
         return False
-    if estimator == "IH" and config["estimator"].get("batch_size") == "auto":
+    # A user's log has no true value, and need not say which actions were possible.
+    may_lack_support = any(x.truth is None or "unsupported_mass" in x.metrics for x in cells)
+    if estimator == "IH" and (may_lack_support or config["estimator"].get("batch_size") == "auto"):
         return True
     return estimator in _CHANGED_ON_TABLES or _built_in(config["function_class"]) != "Tabular"
 

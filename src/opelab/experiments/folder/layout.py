@@ -82,11 +82,11 @@ class SweepFolder:
     def _continued(self, jobs: Sequence[PlannedJob]) -> Sequence[PlannedJob]:
         if self.format == FORMAT:
             return jobs
-        finished = {
-            read_job(self.path / job).config["names"]["estimator"]
-            for job in filter(self.is_done, self.jobs)
-            if self._format_of(job, RESULT_FILE) == 1
-        }
+        finished: dict[str, list[Cell]] = {}
+        for job in filter(self.is_done, self.jobs):
+            if self._format_of(job, RESULT_FILE) == 1:
+                name = read_job(self.path / job).config["names"]["estimator"]
+                finished.setdefault(name, []).extend(read_cells(self.path / job))
         return [format_1.continued(job, finished) for job in jobs]
 
     def _format_of(self, job: str, name: str) -> int:
