@@ -1,6 +1,5 @@
-"""How a sweep's runs are named and coloured, so that MLflow's table and charts tell them apart."""
+"""How a sweep's runs are named, so that MLflow's table and charts tell them apart."""
 
-import colorsys
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,7 +7,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from opelab.experiments.configs.settings import PlannedJob, blank_cells
+from opelab.experiments.configs.settings import PlannedJob
 from opelab.experiments.folder.layout import CONFIG_FILE, SweepFolder, read_job
 from opelab.report.cells import Cell, varying
 from opelab.report.wording import shortened
@@ -16,7 +15,6 @@ from opelab.report.wording import shortened
 IN_CELL_NAME = ("estimator", "q", "estimator.q")
 CUTS = (4, 24), (8, 48)  # to so many digits of a number, or characters of other text
 COMMAND_LENGTH, SHORT_ID = 160, 8
-GOLDEN_TURN = 0.382  # of the colour wheel, which keeps any number of hues apart
 
 
 class Labels:
@@ -36,8 +34,6 @@ class Labels:
             for key in values.keys() & self._swept:
                 self._known[key].add(values[key])
         self._brief = {key: _brief(texts) for key, texts in self._known.items()}
-        names = dict.fromkeys(cell.name for job in jobs for cell in blank_cells(job.config))
-        self._places = {name: place for place, name in enumerate(names)}
         command = shortened(" ".join(typed), COMMAND_LENGTH) or "defaults"
         self.title = f"{command} ({sweep.id[:SHORT_ID]})"
 
@@ -55,12 +51,6 @@ class Labels:
     def swept_numbers(self, cell: Cell) -> dict[str, float]:
         values = {key: cell.settings.get(key) for key in self._swept}
         return {key: x for key, x in values.items() if x is not None and type(x) in (int, float)}
-
-    def colour(self, cell: Cell) -> str:
-        """One for each estimator. MLflow's own are one for each run."""
-        place = self._places.setdefault(cell.name, len(self._places))
-        shares = colorsys.hls_to_rgb((0.58 + place * GOLDEN_TURN) % 1, 0.45, 0.65)
-        return "#" + bytes(round(255 * share) for share in shares).hex()
 
 
 def _values(overrides: list[str]) -> dict[str, str]:

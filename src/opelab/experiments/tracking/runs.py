@@ -34,6 +34,7 @@ from opelab.experiments.tracking.database import (
 from opelab.experiments.tracking.labels import Labels
 from opelab.experiments.tracking.text import MAX_NAME, escaped, fitted
 from opelab.report.cells import Cell
+from opelab.report.plots.styles import styles
 from opelab.report.wording import scientific
 
 KILLED, NAME = "opelab.killed", "mlflow.runName"
@@ -56,7 +57,7 @@ class Tracker:
                 "opelab.kind": "direct" if cell.is_direct else "estimator",
                 "opelab.status": cell.status,
                 "opelab.mse": _readable_mse(cell),
-                "mlflow.runColor": self._labels.colour(cell),
+                "mlflow.runColor": styles([cell.name])[cell.name].colour,  # else one for each run
             }
             if cell.was_killed:
                 tags[KILLED] = "true"
