@@ -50,6 +50,14 @@ def test_folders_and_mlflow_give_the_same_report(tmp_path):
     assert opelab(tmp_path, "report", "--mlflow", "params.env = 'none'").returncode == 2
 
 
+def test_a_folder_that_cannot_be_read_is_named(tmp_path):
+    (tmp_path / "moved").mkdir()
+    (tmp_path / "moved/sweep.json").symlink_to(tmp_path / "nowhere")
+    done = in_process(tmp_path, "report", ".")
+    assert done.returncode == 2
+    assert "cannot read moved/sweep.json" in done.stderr
+
+
 def test_a_sweeps_page_does_not_load_matplotlib():
     code = (
         "import sys; from made_cells import cell; from opelab.report.pages import sweep_page\n"

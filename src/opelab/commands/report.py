@@ -51,8 +51,11 @@ def _write_figures(folder: Path, cells: list[Cell]) -> None:
 
 def _sweeps_under(folder: Path) -> list[SweepFolder]:
     manifests = [folder / MANIFEST] if (folder / MANIFEST).exists() else folder.rglob(MANIFEST)
-    # An empty one is of a sweep that was stopped before it had planned anything.
-    sweeps = sorted(path.parent for path in manifests if path.stat().st_size)
+    try:
+        # An empty one is of a sweep that was stopped before it had planned anything.
+        sweeps = sorted(path.parent for path in manifests if path.stat().st_size)
+    except OSError as error:
+        raise FolderError(f"cannot read {error.filename}: {error.strerror}") from None
     if not sweeps:
         raise FolderError(f"there is no sweep folder at or under {folder}")
     return [SweepFolder(sweep) for sweep in sweeps]
