@@ -62,7 +62,8 @@ def _scores(x: Array, weights: Floats) -> Array:
 
 
 def _softmax(scores: Array) -> Array:
-    by_action = np.ascontiguousarray(scores.T)  # sums over few columns are slow
+    # Sums over few columns are slow, and so is transposing many.
+    by_action = np.ascontiguousarray(scores.T) if scores.shape[1] < 32 else scores.T
     odds = np.exp(by_action - by_action.max(axis=0))
     return (odds / odds.sum(axis=0)).T
 
