@@ -1,6 +1,8 @@
 # h5py has no build for a later Python yet.
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+# Large parts of torch and its dependencies that are not worth compiling ahead of time.
+UNUSED := sympy|networkx|_inductor|_dynamo|onnx
 
 .PHONY: install demo lint test
 
@@ -12,7 +14,7 @@ install: .venv/.warm
 .venv/.installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e '.[dev]'
 	@# Faster than pip's one core. A few files of the libraries are for other Pythons, and fail.
-	$(BIN)/python -m compileall -qq -j0 -x '/tests/' .venv/lib src || true
+	$(BIN)/python -m compileall -qq -j0 -x '/(tests|$(UNUSED))/' .venv/lib src || true
 	touch $@
 
 .venv/.warm: .venv/.installed

@@ -41,7 +41,6 @@ PENDULUM = LinearScores([[0, 0, 0, 0], [0.02, 0.1, 1, 0.5]])
 SWING = LinearScores([[0, 0, 0, 0, 0.5, -1], [0] * 6, [0, 0, 0, 0, -0.5, 1]])
 
 
-@cache
 def chain_run(kind, as_features, gamma):
     simulator = chain(10)
     data = simulator.log(BEHAVIOR, TARGET, 30_000, seed=2)
@@ -49,7 +48,9 @@ def chain_run(kind, as_features, gamma):
         data = replace(data, space=StateSpace(3, features=np.eye(3)), target_policy=None)
     truth = simulator.truth(TARGET, gamma).value
     gap = abs(truth - simulator.truth(BEHAVIOR, gamma).value)
-    return values(data, ALL, gamma, function_class=CLASSES[kind]), truth, gap
+    # IH is the same under every class, as test_ih.py checks.
+    chosen = {name: ALL[name] for name in ALL if name != "ih" or kind == "raw"}
+    return values(data, chosen, gamma, function_class=CLASSES[kind]), truth, gap
 
 
 @pytest.mark.parametrize("gamma", [1.0, 0.9])

@@ -14,7 +14,7 @@ from opelab.envs import MountainCar, Simulator
 from opelab.estimators import FQE, IH, Naive, Problem
 from opelab.estimators.kernels import _nearest
 from opelab.estimators.representation import representation
-from opelab.function_classes import Linear, Neural
+from opelab.function_classes import Linear, Neural, Trees
 from opelab.policies import EpsilonGreedy, QNetwork, Softmax, Table
 
 DRIVER = QNetwork("mountaincar")
@@ -210,3 +210,9 @@ def test_an_unsupported_action_that_the_target_never_meets_changes_nothing():
     )
     estimate = Problem(data).evaluate(IH())
     assert (estimate.value, estimate.status) == (pytest.approx(3), "ok")
+
+
+@pytest.mark.parametrize("function_class", [Linear("raw"), Linear("local"), Trees(), Neural()])
+def test_the_function_class_makes_no_difference(function_class):
+    data, _ = walk(100, 5, 0.8)
+    assert Problem(data, 1.0, function_class).evaluate(IH()).value == value(data)

@@ -180,7 +180,8 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     subprocess.run(
         [site / "bin/opelab", "run", "estimator=wis", *SMALL, "hydra.run.dir=out"],
         cwd=work,
-        env=os.environ | {"PYTHONPATH": str(site)},
+        # A new installation has no compiled loops yet, and so small a run is quicker without.
+        env=os.environ | {"PYTHONPATH": str(site), "NUMBA_DISABLE_JIT": "1"},
         check=True,
     )
     assert str(site / "opelab/conf") in (work / "out/multirun.yaml").read_text()
