@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from problems import BEHAVIOR, TARGET, chain, cut_at_random
 
-from opelab import Trajectories
+from opelab import Trajectories, evaluate
 from opelab.data import StateSpace
 from opelab.envs import MountainCar, Simulator
 from opelab.estimators import FQE, IH, Naive, Problem
@@ -16,6 +16,7 @@ from opelab.estimators.kernels import _nearest
 from opelab.estimators.representation import representation
 from opelab.function_classes import Linear, Neural, Trees
 from opelab.policies import EpsilonGreedy, QNetwork, Softmax, Table
+from opelab.policies.behavior import with_estimated_behavior
 
 DRIVER = QNetwork("mountaincar")
 CAR = Simulator(MountainCar, 250)
@@ -175,28 +176,53 @@ def test_nearest_landmarks(n_dimensions):
     assert found == pytest.approx(np.sort(squares, axis=1)[:, :4], abs=1e-4)
 
 
-@pytest.mark.parametrize("settings", [{}, {"stationary": True}, {"batch_size": 64}], ids=str)
-@pytest.mark.parametrize("knows_all_actions", [True, False])
-@pytest.mark.parametrize("is_table", [True, False])
-def test_states_count_where_the_behaviour_never_acts_as_the_target_does(
-    is_table, knows_all_actions, settings
-):
+def half_unsupported(is_table, knows_all_actions=True):
+    """High states pay 1, and the behaviour never takes the target's action there. No action changes
+    a state or a reward, so the logged return is the target's too."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 6, 1))
     is_high = x[..., 0] > 0
     chance = np.where(is_high, 0.0, 0.5)
     actions, probs = 1 * (rng.random(chance.shape) < chance), np.dstack([1 - chance, chance])
-    data = Trajectories.from_arrays(
+    return Trajectories.from_arrays(
         states=1 * is_high if is_table else x,
         actions=actions,
         rewards=1.0 * is_high,
         behavior_probs=probs if knows_all_actions else 1 - chance,
         target_probs=np.broadcast_to([0.0, 1.0], probs.shape),
     )
+
+
+def assert_backs_off(data, **settings):
     estimate = Problem(data, 1.0, Linear()).evaluate(IH(**settings))
-    # No action changes a state or a reward, so the logged return is the target's too.
-    assert estimate.value == pytest.approx(6 * is_high.mean(), abs=0.2)
+    mean_reward = np.average(data.rewards, weights=data.row_sample_weights)
+    assert estimate.value == pytest.approx(6 * mean_reward, abs=0.2)
     assert re.match(r"untrusted: (4[5-9]|5[0-5])% of the target's steps", estimate.status)
+
+
+@pytest.mark.parametrize("settings", [{}, {"stationary": True}, {"batch_size": 64}], ids=str)
+@pytest.mark.parametrize("knows_all_actions", [True, False])
+@pytest.mark.parametrize("is_table", [True, False])
+def test_states_count_where_the_behaviour_never_acts_as_the_target_does(
+    is_table, knows_all_actions, settings
+):
+    assert_backs_off(half_unsupported(is_table, knows_all_actions), **settings)
+
+
+@pytest.mark.parametrize("is_table", [True, False])
+def test_they_count_with_sample_weights_cuts_or_estimated_propensities(is_table):
+    data = half_unsupported(is_table)
+    assert_backs_off(replace(data, sample_weights=np.resize([0.5, 1.5], data.n_episodes)))
+    assert_backs_off(cut_at_random(data, 0.1))
+    unlogged = replace(data, behavior_probs=None, behavior_dist=None)
+    assert_backs_off(with_estimated_behavior(unlogged))
+
+
+@pytest.mark.parametrize("name", ["fqe", "step_wis", "ih"])
+def test_a_lack_of_support_is_told_without_intervals_too(name):
+    result = evaluate(half_unsupported(False), estimators=name, intervals=False)
+    assert result.diagnostics["unsupported_mass"] == pytest.approx(0.5, abs=0.03)
+    assert any("extrapolation" in warning for warning in result.warnings)
 
 
 def test_an_unsupported_action_that_the_target_never_meets_changes_nothing():

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from opelab.estimators import Estimate, NoEstimate, Problem
+from opelab.estimators.problem import shared
 from opelab.estimators.representation import modelled, representation
 from opelab.estimators.status import Kind
-from opelab.estimators.support import unsupported, unsupported_share
+from opelab.estimators.support import ROUNDING, unsupported, unsupported_share
 from opelab.estimators.unseen import unseen_in_table
 from opelab.evaluation.guarantee import guaranteed_lower_bound
 from opelab.evaluation.markov import target_knows_more
@@ -23,7 +24,6 @@ FEW_EFFECTIVE = 30
 def support_figures(problem: Problem) -> dict[str, float]:
     """Shares of the target's steps: those that the behaviour policy never takes, and those that a
     model has no row for. Only a table can lack one by chance."""
-    data = problem.data
     if has_model(problem):
         with suppress(NoEstimate):
             found = unsupported(modelled(problem))
@@ -31,6 +31,12 @@ def support_figures(problem: Problem) -> dict[str, float]:
             return (unseen_in_table(modelled(problem)) or on_features) | {
                 "unsupported_mass": found.share
             }
+    return _support_in_logged_states(problem)
+
+
+@shared
+def _support_in_logged_states(problem: Problem) -> dict[str, float]:
+    data = problem.data
     if data.behavior_probs is None:
         return {}
     visits = data.row_sample_weights / data.reaching.sum()
@@ -67,6 +73,8 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
     found = {name: x for estimate in estimates.values() for name, x in estimate.diagnostics.items()}
     if is_fitted and any(x.lower is not None for x in estimates.values()):
         found |= support_figures(problem)
+    elif "unsupported_mass" not in found:  # the target's own states would take another fit
+        found |= _support_in_logged_states(problem)
     figures |= {
         name: found.get(name) for name in ("unseen_mass", "unseen_steps", "unsupported_mass")
     }
@@ -155,6 +163,11 @@ def _of_overlap(figures: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"The target takes {figures['unseen_steps']:.2g} actions an episode that were never "
             "logged in their state. What direct methods say of these is an extrapolation."
+        )
+    elif figures["unseen_steps"] is None and (figures["unsupported_mass"] or 0) > ROUNDING:
+        yield (
+            f"In the logged states, {figures['unsupported_mass']:.0%} of the target's actions are "
+            "ones that the behaviour never takes. Any value for these is an extrapolation."
         )
 
 
