@@ -48,11 +48,16 @@ def _has_changed(config: Config, cells: Sequence[Cell]) -> bool:
     estimator = _built_in(config["estimator"])
     if estimator in _WITHOUT_A_FIT:
         return False
-    # A user's log has no true value, and need not say which actions were possible.
-    may_lack_support = any(x.truth is None or "unsupported_mass" in x.metrics for x in cells)
-    if estimator == "IH" and (may_lack_support or config["estimator"].get("batch_size") == "auto"):
+    if estimator == "IH" and (
+        config["estimator"].get("batch_size") == "auto" or any(map(_may_lack_support, cells))
+    ):
         return True
     return estimator in _CHANGED_ON_TABLES or _built_in(config["function_class"]) != "Tabular"
+
+
+def _may_lack_support(cell: Cell) -> bool:
+    """A user's log has no true value, and need not say which actions were possible."""
+    return cell.truth is None or "unsupported_mass" in cell.metrics
 
 
 def _built_in(section: Config) -> str | None:

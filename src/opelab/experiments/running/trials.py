@@ -9,6 +9,7 @@ import numpy as np
 from opelab.data.arrays import Floats, divide
 from opelab.estimators import Estimate, Problem
 from opelab.estimators.problem import shared
+from opelab.estimators.support import target_mass_below
 from opelab.evaluation.diagnostics import diagnose, warn
 from opelab.files import atomic
 from opelab.report.cells import Cell, Trial
@@ -47,9 +48,9 @@ def _overlap(problem: Problem) -> dict[str, float]:
     data = problem.data
     ratios, overlap = data.ratios, {"ess": problem.step_weights.effective_sample_size()}
     if data.behavior_dist is not None:
+        if (masses := target_mass_below(data, 0.0)) is not None and masses.any():
+            return overlap | {"unsupported_mass": float(masses.mean())}  # M is infinite
         ratios = divide(data.target_probs, data.behavior_dist)
-        if unsupported := float((data.target_probs * (data.behavior_dist == 0)).sum()):
-            return overlap | {"unsupported_mass": unsupported / data.n_rows}  # M is infinite
     log10 = data.horizon * math.log10(max(ratios.max(), 1.0))
     return overlap | {"log10_mismatch": log10} | ({"mismatch": 10**log10} if log10 < 300 else {})
 
