@@ -1,8 +1,8 @@
 # h5py has no build for a later Python yet.
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-# Large parts of torch and its dependencies that are not worth compiling ahead of time.
-UNUSED := sympy|networkx|_inductor|_dynamo|onnx
+# Large parts of the libraries that are not worth compiling ahead of time.
+UNUSED := sympy|mpmath|networkx|_inductor|_dynamo|onnx|triton|testing/_internal|databricks/sdk|mypyc?|pip|setuptools
 
 .PHONY: install demo lint test
 

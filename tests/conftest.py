@@ -8,6 +8,8 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
     os.environ[name] = "1"
 
+gc.set_threshold(100_000, 20, 20)  # as the command does: imports and configs make little garbage
+
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 

@@ -1,3 +1,5 @@
+from copy import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -102,7 +104,8 @@ def test_a_p_table_agrees_with_the_environments_own_steps(name):
     simulator = Simulator(lambda: make(name, 30), 30)
     policy = EpsilonGreedy(optimal_q(make(name, 30)), 0.1)
     exact = simulator.truth(policy, 0.95)
-    simulator.dynamics = VectorisedDynamics(lambda: make(name, 30))
+    env = make(name, 30).unwrapped  # to make one is to build its whole table
+    simulator.dynamics = VectorisedDynamics(lambda: copy(env))
     rolled = simulator.truth(policy, 0.95, 300)
     assert exact.standard_error == 0 < rolled.standard_error
     assert rolled.value == pytest.approx(exact.value, abs=3 * rolled.standard_error)
