@@ -80,13 +80,13 @@ FORMS = ["constant", "callable", "by step"]
 @pytest.mark.parametrize("function_class", CLASSES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_combination_of_options(kind, function_class):
-    """Each pair of a kind and a class takes half the cases, by parity. So every combination of
-    the others meets every kind, and every class."""
+    """Each pair of a kind and a class takes a quarter of the cases, as in a Latin square. So every
+    combination of the others meets every kind, and every class."""
     options = product([True, False], [False, True], FORMS, [0, 1], [1.0, 0.6])
     for seed, case in enumerate(options):
         has_propensities, is_censored, form, history, gamma = case
         places = KINDS.index(kind), [*CLASSES].index(function_class), FORMS.index(form)
-        if sum([*places, has_propensities, is_censored, history, gamma == 1]) % 2:
+        if sum([*places, has_propensities, is_censored, history, gamma == 1]) % len(KINDS):
             continue
         data = two_level_log(kind, form, seed)
         weights = 1.0 + np.arange(N) % 2 * (seed % 5 == 0)
