@@ -126,6 +126,20 @@ def test_estimators_without_a_swept_setting_are_in_every_panel():
     assert len(charts) == 4
 
 
+def test_a_chart_of_estimators_without_a_swept_setting_is_drawn_once():
+    cells = [cell(f"dr_q{q}", [n], {"n": n}) for q in range(8) for n in (1, 2)]
+    cells += [cell("magic_fqe", [n], {"n": n, "estimator.J": j}) for n in (1, 2) for j in (2, 5)]
+    headings = [one.heading for one in sweep_charts(cells) if one.title == "MSE against n"]
+    assert headings == ["dr", "estimator.J=2, magic", "estimator.J=5, magic"]
+
+
+def test_a_line_that_has_another_setting_at_some_values_is_drawn_for_each():
+    cells = [cell("mine", [1], {"estimator.kind": "a"})]
+    cells += [cell("mine", [1], {"estimator.kind": "b", "estimator.size": x}) for x in (2, 5)]
+    charts = [one for one in sweep_charts(cells) if one.title == "MSE against estimator.kind"]
+    assert [one.heading for one in charts] == ["estimator.size=2", "estimator.size=5"]
+
+
 def test_crowded_hybrids_are_split_by_direct_method():
     methods = ("fqe", "mdp", "reg", "tree")
     cells = [cell(f"magic_{q}", [1], {"estimator.J": j}) for q in methods for j in (2, 5)]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median
@@ -42,7 +43,8 @@ def setting_charts(
 def _charts(
     cells: Sequence[Cell], key: str, swept: list[str], styles: dict[str, Style]
 ) -> Iterator[Chart]:
-    for rest, members in _panels(cells, key, swept):
+    others, drawn = [other for other in swept if other != key], set()
+    for members in _panels(cells, key, others):
         own = [cell for cell in members if key in cell.settings]
         values = {typed(cell.settings[key]): cell.settings[key] for cell in own}
         if len(values) < 2:
@@ -50,14 +52,19 @@ def _charts(
         ordered = [values[text] for text in sorted(values, key=natural_order)]
         is_numeric = all(map(_is_number, ordered))
         pages = [ordered] if is_numeric else _even_parts(ordered, MAX_CATEGORIES)
-        for (family, lines), page in itertools.product(_uncrowded(members, key), pages):
-            yield from _page(key, page, lines, styles, ", ".join(filter(None, (rest, family))))
+        for family, lines in _uncrowded(members, key):
+            # Lines that all lack one of the other settings are the same for each of its values.
+            settings = dict(ChainMap(*(x.settings for line in lines.values() for x in line)))
+            heading = ", ".join(filter(None, (spell(settings, others), family)))
+            if (heading, *lines) not in drawn:
+                drawn.add((heading, *lines))
+                for page in pages:
+                    yield from _page(key, page, lines, styles, heading)
 
 
-def _panels(cells: Sequence[Cell], key: str, swept: list[str]) -> Iterator[tuple[str, list[Cell]]]:
+def _panels(cells: Sequence[Cell], key: str, others: list[str]) -> Iterator[list[Cell]]:
     """The cells for each value of the other swept settings. An estimator that lacks some of them
     is in every panel that agrees with those it has."""
-    others = [other for other in swept if other != key]
     of_problems = [other for other in others if not is_estimator_key(other)]
     cells = [cell for cell in cells if key in cell.settings or is_estimator_key(key)]
     problems = grouped(cells, lambda cell: spell(cell.settings, of_problems))
@@ -73,7 +80,7 @@ def _panels(cells: Sequence[Cell], key: str, swept: list[str]) -> Iterator[tuple
         }
         for marks in sorted(panels, key=lambda marks: natural_order(panels[marks])):
             if not any(marks < fuller for fuller in panels):
-                yield panels[marks], [cell for x in groups if x <= marks for cell in groups[x]]
+                yield [cell for x in groups if x <= marks for cell in groups[x]]
 
 
 def _uncrowded(cells: list[Cell], key: str) -> Iterator[tuple[str, Lines]]:
