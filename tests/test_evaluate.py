@@ -272,7 +272,10 @@ def test_the_command(tmp_path):
         json.loads(opelab(tmp_path, "evaluate", SUPPORT, "--target", target, "--json").stdout)
         for target in ("mine:policy", SUPPORT.with_name("support_policy.csv"))
     ]
-    assert list(printed[0]) == ["estimates", "recommended", "diagnostics", "warnings"]
+    assert list(printed[0]) == [
+        *("estimates", "recommended", "diagnostics", "warnings"),
+        *("lift", "metrics", "segments", "risk", "verdict"),
+    ]
     assert list(printed[0]["estimates"]["fqe"]) == ["value", "lower", "upper", "status"]
     assert printed[0]["estimates"] == printed[1]["estimates"]
 

@@ -9,6 +9,12 @@ env:
   columns: {}  # +env.columns.reward=click
   horizon: null  # the longest episode
   target: null  # the log's own columns; or uniform, columns:PREFIX, a table file, module:name
+  baseline: behavior  # what lifts are measured from; or anything that `target` takes
+  features: null  # [age,plan]: these columns are the state
+  metric: null  # [clicks,unsubscribed:lower]: further reward columns
+  by: null  # [country]: segments
+  cluster: null  # the column whose episodes are not independent
+  risk: null  # 0.1: describe that share of worst episodes
   weight: null  # the column that says how many episodes each stands for
   reward_range: null
   return_range: null

@@ -4,19 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from opelab.api import compare, evaluate
     from opelab.data import DataError, Trajectories
     from opelab.data.writing import write_logs
-    from opelab.evaluation.evaluating import evaluate
     from opelab.evaluation.loading import read_logs
-    from opelab.evaluation.ranking import compare
 
 __all__ = ["DataError", "Trajectories", "compare", "evaluate", "read_logs", "write_logs"]
 
 _HOMES = {
     "DataError": "data",
     "Trajectories": "data",
-    "compare": "evaluation.ranking",
-    "evaluate": "evaluation.evaluating",
+    "compare": "api",
+    "evaluate": "api",
     "read_logs": "evaluation.loading",
     "write_logs": "data.writing",
 }

@@ -108,6 +108,36 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
         help="uniform, FILE, module:callable or columns:PREFIX; repeat it to rank candidates",
     )
     add(
+        "--baseline",
+        default="behavior",
+        metavar="NAME",
+        help="what lifts are measured from: a named --target (default: the policy of the log)",
+    )
+    add(
+        "--features",
+        type=lambda text: text.split(","),
+        action="extend",
+        default=[],
+        metavar="A,B,C",
+        help="these columns are the state",
+    )
+    add(
+        "--metric",
+        action="append",
+        default=[],
+        metavar="NAME[:lower]",
+        help="a further reward column, as a guardrail; :lower if less is better. Repeatable",
+    )
+    add(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="segments, by the value at each episode's first row. Repeatable",
+    )
+    add("--cluster", metavar="COLUMN", help="episodes with one label are not independent")
+    add("--risk", type=float, metavar="SHARE", help="describe the worst episodes, such as 0.1")
+    add(
         "--weight", metavar="COLUMN", help="how many episodes each stands for, as after subsampling"
     )
     add(
@@ -128,7 +158,7 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
         const=Path("evaluation.html"),
         type=_page,
         metavar="PAGE.html",
-        help="also write a page with plots",
+        help="also write a page with the verdict",
     )
     add("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(command=_evaluate)

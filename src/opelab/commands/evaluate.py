@@ -11,15 +11,17 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
+from opelab.api import compare, evaluate
 from opelab.data import DataError
+from opelab.data.reading.names import Named
 from opelab.estimators.status import Kind
-from opelab.evaluation.evaluating import evaluate
+from opelab.evaluation.candidates import check_baseline
 from opelab.evaluation.loading import read_for
-from opelab.evaluation.ranking import Ranking, compare
-from opelab.evaluation.result import Evaluation
+from opelab.evaluation.question import check_risk
 from opelab.files import atomic
-from opelab.policies.targets import target_columns
-from opelab.report.terminal_findings import print_evaluation, print_ranking
+from opelab.policies.targets import target_family
+from opelab.report.logs.results import Evaluation, Ranking
+from opelab.report.logs.terminal import print_evaluation, print_ranking
 
 
 def run(options: Namespace) -> None:
@@ -47,10 +49,8 @@ def run(options: Namespace) -> None:
     else:
         print_evaluation(Console(), outcome)
     if options.report:
-        from opelab.report.pages import log_page
-
         with atomic(options.report) as file:
-            file.write(log_page(Path(options.logs).name, outcome))
+            file.write(outcome.to_html(Path(options.logs).name))
         print(f"Report: {options.report}", file=sys.stderr)
 
 
@@ -62,9 +62,18 @@ def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
             progress.update(bar, description=name, completed=done, total=len(names))
             yield name
 
-    first = options.target[0][1] if options.target else None
-    data = read_for(first, options.logs, dict(options.column), options.horizon, options.weight)
-    already_read = first if target_columns(first) else None
+    targets = dict(options.target)
+    if len(targets) < len(options.target):
+        raise DataError("two candidates have one name; write --target NAME=TARGET")
+    baseline = check_baseline(options.baseline, list(targets))
+    check_risk(options.risk)
+    features, metrics, by = map(tuple, (options.features, options.metric, options.by))
+    named, specs = Named(features, metrics, by, options.cluster), list(targets.values())
+    data = read_for(
+        specs, options.logs, dict(options.column), options.horizon, named, options.weight
+    )
+    if specs and target_family(specs[0]):  # it was read as the log's own
+        targets[next(iter(targets))] = data
 
     settings: dict[str, Any] = {
         "estimators": options.estimator,
@@ -75,11 +84,9 @@ def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:
         "function_class": options.function_class,
         "history": options.history,
         "seed": options.seed,
+        "risk": options.risk,
         "track": track,
     }
-    if len(options.target) > 1:
-        targets = {name: data if x == already_read else x for name, x in options.target}
-        if len(targets) < len(options.target):
-            raise DataError("two candidates have one name; write --target NAME=TARGET")
-        return compare(data, targets, options.gamma, **settings)
-    return evaluate(data, options.gamma, target=None if already_read else first, **settings)
+    if len(targets) > 1:
+        return compare(data, targets, options.gamma, baseline=baseline, **settings)
+    return evaluate(data, options.gamma, target=next(iter(targets.values()), None), **settings)

@@ -1,12 +1,13 @@
 """The rules for endings and horizons that all inputs share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opelab.data.arrays import Array, Bools, Floats, Ints, offsets_of
+from opelab.data.outcomes import Metric
 from opelab.data.states import UNKNOWN, Column, number_states
 from opelab.data.validation import check_size, refuse
 
@@ -17,6 +18,7 @@ def assemble(
     actions: Ints,
     rewards: Array,
     target_probs: Array | None,
+    metrics: Mapping[str, Metric] | None = None,
     logged_target_probs: Floats | None = None,
     behavior_probs: Array | None = None,
     allowed: Bools | None = None,
@@ -84,6 +86,7 @@ def assemble(
         offsets=offsets,
         actions=actions[kept],
         rewards=rewards[kept].astype(np.float64, copy=False),
+        metrics={name: x._replace(values=x.values[kept]) for name, x in (metrics or {}).items()},
         target_probs=placeholder if target_probs is None else _as_floats(target_probs[kept]),
         logged_target_probs=None if logged_target_probs is None else logged_target_probs[kept],
         has_target=target_probs is not None or logged_target_probs is not None,

@@ -1,5 +1,6 @@
 """Reading (episodes, steps) arrays."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from opelab.data.arrays import Array, Bools, Ints, offsets_of, unmasked
 from opelab.data.assembly import assemble, ending_flags
+from opelab.data.outcomes import Metric, Segments, parse_metric
 from opelab.data.validation import refuse
 from opelab.errors import DataError
 
@@ -23,17 +25,30 @@ def unpad(
     terminated: ArrayLike | None,
     truncated: ArrayLike | None,
     weights: ArrayLike | None,
+    metrics: Mapping[str, ArrayLike],
+    segments: Mapping[str, ArrayLike],
+    clusters: ArrayLike | None,
     horizon: int | None,
 ) -> dict[str, Any]:
     """The fields that `Trajectories.from_arrays` describes."""
     grid = _Grid(
         np.shape(rewards), _unmasked_lengths(actions, rewards) if lengths is None else lengths
     )
+    groups = {
+        "segments": {name: grid.groups(name, labels) for name, labels in segments.items()},
+        "clusters": None if clusters is None else grid.groups("clusters", clusters).codes,
+    }
     try:
-        return assemble(
+        return groups | assemble(
             lengths=grid.lengths,
             actions=whole_actions(grid.rows("actions", actions, (2,))),
             rewards=grid.rows("rewards", rewards, (2,)),
+            metrics={
+                name: Metric(grid.rows(name, values, (2,)).astype(np.float64), is_lower)
+                for (name, is_lower), values in zip(
+                    map(parse_metric, metrics), metrics.values(), strict=True
+                )
+            },
             target_probs=None
             if target_probs is None
             else grid.rows("target_probs", target_probs, (3,)),
@@ -123,6 +138,15 @@ class _Grid:
         if np.shape(flags) == self.shape[:1]:
             return np.ma.filled(np.ma.asarray(flags).astype(bool), False)
         return ending_flags(self.rows(name, flags, (2,)).astype(bool), self.lengths, name)
+
+    def groups(self, name: str, labels: ArrayLike) -> Segments:
+        if np.shape(labels) != self.shape[:1]:
+            raise DataError(f"{name} has shape {np.shape(labels)}; give one for each episode")
+        given = np.asarray(labels)
+        distinct, codes = np.unique(
+            given.astype(str) if given.dtype == object else given, return_inverse=True
+        )
+        return Segments(codes, tuple(map(str, distinct)))
 
     def locate(self, row: int) -> str:
         offsets = offsets_of(self.lengths)

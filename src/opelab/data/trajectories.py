@@ -1,18 +1,48 @@
 """The one type that holds episodes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from copy import copy
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from opelab.data import target, validation
-from opelab.data.arrays import Array, Bools, Floats, Ints, divide, frozen, offsets_of, unit_of
+from opelab.data.arrays import (
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    divide,
+    factorize,
+    frozen,
+    offsets_of,
+    unit_of,
+)
+from opelab.data.outcomes import REWARD, Metric, Segments
 from opelab.data.padded import unpad
 from opelab.data.states import StateSpace
 from opelab.errors import DataError, MissingData
+
+
+class Source(Protocol):
+    """The table that episodes were read from, which may hold more than was asked for."""
+
+    @property
+    def has_named_features(self) -> bool: ...
+
+    def for_target(self, family: str) -> Trajectories:
+        """The same episodes without states, and with the target in the columns PREFIX*."""
+
+    def for_outcomes(
+        self, metrics: tuple[str, ...], by: tuple[str, ...], cluster: str | None
+    ) -> Trajectories:
+        """The same episodes without states, and with these columns."""
+
+    def states_frame(self, data: Trajectories, rows: Ints) -> Any:
+        """The states at these rows, as a pandas frame of the user's own columns."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,12 +71,18 @@ class Trajectories:
     # (episodes,) in proportion to how many each stands for. They are scaled to mean 1, and become
     # None if all are equal.
     sample_weights: Floats | None = None
+    # (episodes,) those with one number are not independent. They are numbered from 0, and become
+    # None if no two share one.
+    clusters: Ints | None = None
+    metrics: Mapping[str, Metric] = field(default_factory=dict)  # the reward too, if it was named
+    segments: Mapping[str, Segments] = field(default_factory=dict)  # by column
+    reward_name: str = REWARD  # in the user's table
     action_labels: tuple[str, ...] | None = None
     action_spellings: tuple[str, ...] = ()  # of the logged actions, in the user's table
     has_target: bool = True  # otherwise `target_probs` only holds the place
     behavior_is_estimated: bool = False
     origin: Callable[[int], str] | None = None  # where a row stands in the user's file
-    with_columns: Callable[[Mapping[str, str]], Trajectories] | None = None  # reads it again
+    source: Source | None = None
     notes: tuple[str, ...] = ()  # what the user should know of how the data was taken
 
     def __post_init__(self) -> None:
@@ -60,9 +96,12 @@ class Trajectories:
         if (weights := self.sample_weights) is not None:
             validation.check_weights(weights, self.n_episodes)
             object.__setattr__(self, "sample_weights", _with_mean_one(weights))
-        for field in fields(self):
-            if isinstance(value := getattr(self, field.name), np.ndarray):
-                object.__setattr__(self, field.name, frozen(value))
+        if self.clusters is not None:
+            distinct, numbers = factorize(self.clusters)
+            object.__setattr__(self, "clusters", numbers if len(distinct) < len(numbers) else None)
+        for name in (one.name for one in fields(self)):
+            if isinstance(value := getattr(self, name), np.ndarray):
+                object.__setattr__(self, name, frozen(value))
         try:
             self._validate()
         except DataError as error:
@@ -72,7 +111,7 @@ class Trajectories:
         validation.check_offsets(self.offsets, self.n_rows)
         by_row, by_action = (self.n_rows,), (self.n_rows, self.target_probs.shape[-1])
         shapes = dict.fromkeys(("rewards", "behavior_probs", "states"), by_row)
-        shapes |= dict.fromkeys(("terminated", "final_states"), (self.n_episodes,))
+        shapes |= dict.fromkeys(("terminated", "final_states", "clusters"), (self.n_episodes,))
         for name, shape in (
             shapes | {"target_probs": by_action, "behavior_dist": by_action}
         ).items():
@@ -87,6 +126,7 @@ class Trajectories:
             validation.check_distributions(self.behavior_dist, "behavior_prob")
         if self.behavior_probs is not None:
             validation.check_propensities(self.behavior_probs)
+        validation.check_outcomes(self.metrics, self.segments, self.n_episodes)
 
     @staticmethod
     def from_arrays(
@@ -101,6 +141,9 @@ class Trajectories:
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        metrics: Mapping[str, ArrayLike] | None = None,
+        segments: Mapping[str, ArrayLike] | None = None,
+        clusters: ArrayLike | None = None,
         horizon: int | None = None,
     ) -> Trajectories:
         """Build from (episodes, steps) arrays; what lies past `lengths` or is masked is padding.
@@ -109,7 +152,8 @@ class Trajectories:
         probability, or has that axis too. `states` are labels, or have a last axis of features
         (NaN where missing); `final_states` has one for each episode. `terminated` and `truncated`
         have a flag for each episode or for each step. `weights` says how many episodes each stands
-        for. Arrays are not copied, so do not change them afterwards.
+        for. `metrics` are like `rewards`, each under NAME or NAME:lower. `clusters`, and each of
+        `segments`, has a label for each episode. Arrays are not copied, so do not change them.
         """
         unpadded = unpad(
             actions=actions,
@@ -122,23 +166,40 @@ class Trajectories:
             terminated=terminated,
             truncated=truncated,
             weights=weights,
+            metrics=metrics or {},
+            segments=segments or {},
+            clusters=clusters,
             horizon=horizon,
         )
         return Trajectories(**unpadded)
 
     def select(self, episodes: Bools) -> Trajectories:
-        """Some of the episodes, with the same horizon and states."""
+        """Some of the episodes, with the same horizon and states, and only the reward."""
         rows = np.repeat(episodes, self.lengths)
         by_row = ("actions", "rewards", "target_probs", "behavior_probs", "behavior_dist", "states")
         masks = dict.fromkeys((*by_row, "logged_target_probs", "allowed"), rows)
-        masks |= dict.fromkeys(("terminated", "final_states", "sample_weights"), episodes)
+        masks |= dict.fromkeys(
+            ("terminated", "final_states", "sample_weights", "clusters"), episodes
+        )
         arrays: dict[str, Any] = {
             name: array[mask]
             for name, mask in masks.items()
             if (array := getattr(self, name)) is not None
         }
         offsets = offsets_of(self.lengths[episodes])
-        return replace(self, offsets=offsets, origin=None, with_columns=None, **arrays)
+        dropped: dict[str, Any] = {"origin": None, "source": None, "metrics": {}, "segments": {}}
+        return replace(self, offsets=offsets, **dropped, **arrays)
+
+    def with_rewards(self, rewards: Floats) -> Trajectories:
+        """For one of its metrics. All that has been worked out of the rest is kept."""
+        other = copy(self)
+        vars(other).update(rewards=frozen(rewards), metrics={})
+        return other
+
+    def folds(self, n_folds: int, rng: np.random.Generator) -> Ints:
+        """(episodes,) a random split, which keeps each cluster together."""
+        of_units = rng.permutation(self.n_units) % n_folds
+        return of_units if self.clusters is None else of_units[self.clusters]
 
     def __repr__(self) -> str:
         return (
@@ -159,6 +220,18 @@ class Trajectories:
     @property
     def n_episodes(self) -> int:
         return len(self.offsets) - 1
+
+    @cached_property
+    def n_units(self) -> int:
+        """Of what is independent: clusters, or else episodes."""
+        return self.n_episodes if self.clusters is None else int(self.clusters.max()) + 1
+
+    @property
+    def further_metrics(self) -> dict[str, Floats]:
+        return {name: x.values for name, x in self.metrics.items() if name != REWARD}
+
+    def lower_is_better(self, metric: str = REWARD) -> bool:
+        return metric in self.metrics and self.metrics[metric].lower_is_better
 
     @property
     def n_actions(self) -> int:

@@ -1,8 +1,11 @@
 """The checks that every Trajectories passes, once."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from opelab.data.arrays import Array, Bools, Floats, Ints, compiled
+from opelab.data.outcomes import MAX_SEGMENTS, Metric, Segments
 from opelab.errors import DataError
 
 MAX_HORIZON = 10**7
@@ -98,6 +101,21 @@ def check_weights(weights: Floats, n_episodes: int) -> None:
     if (bad := ~((weights > 0) & (weights < np.inf))).any():
         found = f"found {weights[bad][0]}: a weight is above 0 and finite"
         raise DataError(found, column="weight", place=f"episode {bad.argmax()}")
+
+
+def check_outcomes(
+    metrics: Mapping[str, Metric], segments: Mapping[str, Segments], n_episodes: int
+) -> None:
+    for name, (values, _) in metrics.items():
+        refuse(~np.isfinite(values), values, name, "a metric must be a finite number")
+    for name, (codes, labels) in segments.items():
+        check_shape(name, codes, (n_episodes,))
+        if len(labels) > MAX_SEGMENTS:
+            problem = (
+                f"its {len(labels):,} values are past the limit of {MAX_SEGMENTS:,} segments; "
+                "group them into fewer"
+            )
+            raise DataError(problem, column=name)
 
 
 def check_offsets(offsets: Ints, n_rows: int) -> None:

@@ -68,6 +68,11 @@ def _columns(data: Trajectories) -> dict[str, Any]:
         columns["target_prob"] = data.logged_target_probs
     if data.sample_weights is not None:
         columns["weight"] = data.row_sample_weights
+    if data.clusters is not None:
+        columns["cluster"] = data.clusters.repeat(data.lengths)
+    groups = {name: np.array(x.labels)[x.codes] for name, x in data.segments.items()}
+    named = {name: x.repeat(data.lengths) for name, x in groups.items()} | data.further_metrics
+    columns |= {name: values for name, values in named.items() if name not in columns}
     has_whole_target = data.has_target and data.logged_target_probs is None
     families = {
         "behavior_prob": data.behavior_dist,

@@ -28,9 +28,10 @@ class Estimator(ABC):
         refits = np.array([part.evaluate(self).value for part in parts], dtype=np.float64)
         if len(parts) < 2 or np.isnan(refits).any():
             return Scores.unknown(value, n)
-        influence = (len(parts) - 1) * (refits.mean() - refits)
-        extreme = Margins(*[problem.bounds.reward_spread * len(parts) / n] * 2)
-        return Scores(value, influence, n, extreme, groups=problem.folds(len(parts)))
+        groups, extreme = problem.folds(len(parts)), Margins(*[problem.bounds.reward_spread] * 2)
+        pseudo_values = (len(parts) - 1) * (refits.mean() - refits)
+        influence = (pseudo_values * n / (len(parts) * np.bincount(groups)))[groups]
+        return Scores(value, influence, n, extreme, groups=groups, is_by_episode=False)
 
     def ladder(self, problem: Problem) -> list[Rung]:
         """The estimates that this one was chosen from."""
@@ -64,7 +65,7 @@ class DirectMethod(Estimator):
 
 @shared
 def _without_each_group(problem: Problem) -> list[Problem]:
-    n_groups = min(N_REFITS, problem.data.n_episodes)
+    n_groups = min(N_REFITS, problem.data.n_units)
     groups = problem.folds(n_groups)
     return [
         on_episodes(problem, groups != left_out) for left_out in range(n_groups) if n_groups > 1

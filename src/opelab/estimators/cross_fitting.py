@@ -39,7 +39,7 @@ class Nuisances(NamedTuple):
 def nuisances(problem: Problem) -> Nuisances:
     """A table's FQE has no bias to correct, so there they only measure its error: each held-out
     Bellman error weighs as much as its row does in the whole fit."""
-    n_folds = max(min(N_FOLDS, problem.data.n_episodes), 2)
+    n_folds = max(min(N_FOLDS, problem.data.n_units), 2)
     if not isinstance(representation(problem).basis, Table):
         return cross_fitted(problem, n_folds)
     whole = whole_occupancy(problem)
@@ -164,7 +164,8 @@ class _Correction:
         size = effective_size(data.episode_sums(np.abs(weights, out=weights)))
         typical = float(weights @ weights / (weights.sum() or 1))
         extreme = extreme_influence(problem, typical, self.largest_errors)
-        return Scores.of(values.start_terms(data) + data.episode_sums(terms), size, extreme)
+        by_episode = values.start_terms(data) + data.episode_sums(terms)
+        return Scores.of(by_episode, size, extreme, data.clusters)
 
 
 def extreme_influence(problem: Problem, typical_weight: float, reward_errors: Margins) -> Margins:

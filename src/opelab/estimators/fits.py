@@ -6,18 +6,19 @@ from functools import partial
 import numpy as np
 
 from opelab.data.arrays import Ints, stable_order
+from opelab.data.outcomes import REWARD
 from opelab.data.threads import side_by_side
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import Moments, Rewards, combined, moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
-from opelab.estimators.problem import Problem, shared
+from opelab.estimators.problem import Problem, shared, shared_by_metrics
 from opelab.estimators.representation import representation
 from opelab.estimators.status import Kind, NoEstimate
 from opelab.estimators.transitions import transitions
 from opelab.function_classes.inputs import N_FOLDS
 
 
-@shared
+@shared_by_metrics
 def rows_by_fold(problem: Problem, n_folds: int) -> list[Ints]:
     """On features they are in the order of their actions, whose products are taken apart."""
     if problem.sibling is not None:
@@ -32,18 +33,21 @@ def rows_by_fold(problem: Problem, n_folds: int) -> list[Ints]:
 
 
 @shared
-def _rewards_by_fold(problem: Problem, n_folds: int) -> list[list[Rewards]]:
-    of_rows = partial(reward_moments, problem, representation(problem))
+def _rewards_by_fold(problem: Problem, metric: str, n_folds: int) -> list[list[Rewards]]:
+    asked = problem if metric == REWARD else problem.for_metric(metric)
+    of_rows = partial(reward_moments, asked, representation(problem))
     return side_by_side(of_rows, rows_by_fold(problem, n_folds), problem.data.n_rows)
 
 
 @shared
 def _moments_by_fold(problem: Problem, n_folds: int) -> list[Moments]:
+    main = problem.main or problem
+    rewards = _rewards_by_fold(main.sibling or main, problem.metric, n_folds)
+    if problem.main is not None:
+        parts = zip(_moments_by_fold(problem.main, n_folds), rewards, strict=True)
+        return [part._replace(rewards=own) for part, own in parts]
     data, features, log = problem.data, representation(problem), transitions(problem)
-    rewards, chosen = (
-        _rewards_by_fold(problem.sibling or problem, n_folds),
-        rows_by_fold(problem, n_folds),
-    )
+    chosen = rows_by_fold(problem, n_folds)
     # Past this many rows a fit's error is its features', which more of them would not mend.
     if (share := min(features.basis.most_moves / data.n_rows, 1.0)) < 1:
         is_chosen = problem.rng("moves").random(data.n_rows) < share
@@ -64,18 +68,18 @@ def _fit(problem: Problem, parts: list[Moments]) -> Bellman:
 def whole_fit(problem: Problem) -> Bellman:
     """Features are always cross-fitted too, so their sums are taken by fold at once."""
     is_table = problem.function_class.is_table_for(problem.data)
-    n_folds = 1 if is_table else min(N_FOLDS, problem.data.n_episodes)
+    n_folds = 1 if is_table else min(N_FOLDS, problem.data.n_units)
     return _fit(problem, _moments_by_fold(problem, n_folds))
 
 
-@shared
+@shared_by_metrics
 def whole_occupancy(problem: Problem) -> Occupancy:
     return Occupancy(whole_fit(problem))
 
 
 def fits_without_each(problem: Problem, n_folds: int) -> Iterator[tuple[Ints, Bellman]]:
     """Each fold's rows, and the fit to the other folds. The sums are taken at once."""
-    if not 2 <= n_folds <= problem.data.n_episodes:
+    if not 2 <= n_folds <= problem.data.n_units:
         raise NoEstimate(Kind.UNDEFINED.because(f"{max(n_folds, 2)} folds need as many episodes"))
     parts = _moments_by_fold(problem, n_folds)
     return (

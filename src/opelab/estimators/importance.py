@@ -1,11 +1,11 @@
 """Importance sampling (the paper's Table 1), and the behaviour policy's own mean return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opelab.data.arrays import Floats
 from opelab.estimators.base import Estimator
 from opelab.estimators.doubly_robust import DoublyRobust
-from opelab.estimators.problem import Problem, shared
+from opelab.estimators.problem import Problem, shared_by_metrics
 from opelab.estimators.results import Estimate
 from opelab.estimators.status import Kind, NoEstimate
 from opelab.estimators.weighted_scores import (
@@ -59,6 +59,7 @@ class ImportanceSampling(Estimator):
             return twin.centred_on(value)
         data, overlap = problem.data, overlap_of(problem, problem.step_weights, self.stepwise)
         own = weighted_scores(problem, value, self.influence(problem), overlap, None)
+        own = replace(own, omits_fit=data.behavior_is_estimated)
         if data.behavior_is_estimated and data.space is not None:
             # Errors in the propensities bias this to first order, and WDR only to second.
             wdr = DoublyRobust(normalise=True)
@@ -73,10 +74,10 @@ class Naive(Estimator):
 
     def estimate(self, problem: Problem) -> Estimate:
         step_wis = ImportanceSampling(stepwise=True, normalise=True)
-        return step_wis.estimate_with(problem, _logged_weights(problem))
+        return step_wis.estimate_with(problem, logged_weights(problem))
 
     def scores(self, problem: Problem, value: float) -> Scores:
-        data, weights = problem.data, _logged_weights(problem)
+        data, weights = problem.data, logged_weights(problem)
         influence = stepwise_influence(weights, data.rewards, problem.gamma, normalise=True)
         overlap = Overlap(float(weights.effective_sizes.mean()), 0.0, None, 0.0)
         return weighted_scores(problem, value, influence, overlap, None)
@@ -87,6 +88,6 @@ def refuse_if_exhausted(weights: StepWeights, *, first_step_only: bool) -> None:
         raise NoEstimate(Kind.UNDEFINED.because(failure))
 
 
-@shared
-def _logged_weights(problem: Problem) -> StepWeights:
+@shared_by_metrics
+def logged_weights(problem: Problem) -> StepWeights:
     return StepWeights(problem.data, RowWeights.as_logged(problem.data), problem.whole_sample)

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from opelab.data.arrays import Floats, Ints, divide, frozen, sum_by
 from opelab.data.target import expectation, varies_within
-from opelab.estimators.problem import Problem, shared
+from opelab.estimators.problem import Problem, shared_by_metrics
 from opelab.estimators.transitions import Transitions
 from opelab.function_classes.basis import Basis
 from opelab.function_classes.tabular import Table
@@ -80,6 +80,6 @@ def lookahead(problem: Problem, basis: Basis, moves: Transitions) -> Lookahead:
     return _by_state(problem, basis) if isinstance(basis, Table) else ByRow(basis, moves)
 
 
-@shared
+@shared_by_metrics
 def _by_state(problem: Problem, table: Table) -> ByState:
     return ByState(problem, table.states)

@@ -38,6 +38,10 @@ def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
         if not (size >= FEWEST_EFFECTIVE or k == 1):
             return
         corrections = _corrections(data.offsets, weights, scales, errors)
+        typical = float(scales**2 @ squares / (scales @ sums or 1))
+        extreme = extreme_influence(problem, typical, found.reward_errors)
+        terms = found.values.start_terms(data) + corrections
+        scores = Scores.of(terms, size, extreme, data.clusters)
         # Where large errors are rare, the heavy rows may all have missed them and so look steady.
         # One step's weights are even enough to show the errors' spread.
         deviations = corrections - corrections.mean()
@@ -45,10 +49,7 @@ def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
         if k == 1:
             least_spread = spread
         elif 0 < spread < least_spread:
-            corrections += (least_spread / spread - 1) * deviations
-        terms = found.values.start_terms(data) + corrections
-        typical = float(scales**2 @ squares / (scales @ sums or 1))
-        scores = Scores.of(terms, size, extreme_influence(problem, typical, found.reward_errors))
+            scores = scores.widened(scores.influence + (least_spread / spread - 1) * deviations)
         yield k, scores.allowing_for(problem.folds(N_FOLDS))
         _double(data.offsets, k, products)
         k *= 2

@@ -12,6 +12,7 @@ import numpy as np
 from opelab.data import MissingData, Trajectories
 from opelab.data.arrays import Array, Floats, Ints, compiled, frozen, unit_of
 from opelab.data.cells import Cells
+from opelab.data.outcomes import REWARD
 from opelab.data.target import expectation
 from opelab.estimators.results import Estimate, QFunction, RowValues
 from opelab.estimators.status import Kind, NoEstimate, Status
@@ -53,6 +54,19 @@ def shared[AnyProblem: Problem, **Arguments, Result](
     return once
 
 
+def shared_by_metrics[**Arguments, Result](
+    work: Callable[Concatenate[Problem, Arguments], Result],
+) -> Callable[Concatenate[Problem, Arguments], Result]:
+    """The same, for work that does not depend on the rewards."""
+    once = shared(work)
+
+    @wraps(work)
+    def on_main(problem: Problem, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return once(problem.main or problem, *args, **kwargs)
+
+    return on_main
+
+
 def _identity(argument: object) -> Hashable:
     """Equal for objects of one class with equal settings, where those can be compared."""
     settings = (type(argument), *getattr(argument, "__dict__", {"": argument}).items())
@@ -77,6 +91,8 @@ class Problem:
     features: Representation | None = None  # if they were learned already, on the same rows
     sibling: Problem | None = None  # on the same log, whose work serves any target
     candidates: tuple[Array, ...] = ()  # the targets of those that it is a sibling to
+    main: Problem | None = None  # the same question about the reward, if this is of another metric
+    metric: str = REWARD
     done: dict[Hashable, tuple[object, object]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -146,6 +162,16 @@ class Problem:
     def variant(self, **changes: Any) -> Problem:
         return Problem(**self.settings | changes)
 
+    def for_metric(self, name: str) -> Problem:
+        """The same question about another metric, for which no range was stated."""
+        return self.variant(
+            data=self.data.with_rewards(self.data.metrics[name].values),
+            reward_range=None,
+            return_range=None,
+            main=self,
+            metric=name,
+        )
+
     def q_function(self, method: FitsQ) -> QFunction:
         """The method's Q function, fitted once."""
         return _fitted(self, method)
@@ -183,10 +209,10 @@ class Problem:
         """Randomness that depends on the seed and the purpose, and not on what ran before."""
         return np.random.default_rng([self.seed, *purpose.encode()])
 
-    @shared
+    @shared_by_metrics
     def folds(self, n_folds: int) -> Ints:
-        """(episodes,) a random split into groups of nearly one size."""
-        return self.rng("folds").permutation(self.data.n_episodes) % n_folds
+        """(episodes,) a random split into groups with nearly one number of units."""
+        return self.data.folds(n_folds, self.rng("folds"))
 
     @property
     def is_sequential(self) -> bool:
@@ -197,7 +223,8 @@ class Problem:
         """The sum of gamma ** t over `n_steps` steps."""
         return n_steps if self.gamma == 1 else (1 - self.gamma**n_steps) / (1 - self.gamma)
 
-    @cached_property
+    @property
+    @shared_by_metrics
     def cells(self) -> Cells:
         return Cells(self.data)
 
@@ -229,15 +256,18 @@ class Problem:
         ranges = self.reward_range, self.return_range
         return Bounds.of(self.data, self.returns, self.duration(self.data.horizon), *ranges)
 
-    @cached_property
+    @property
+    @shared_by_metrics
     def whole_sample(self) -> Samples:
         return Samples.whole(self.data)
 
-    @cached_property
+    @property
+    @shared_by_metrics
     def row_weights(self) -> RowWeights:
         return RowWeights.of(self.data)
 
-    @cached_property
+    @property
+    @shared_by_metrics
     def step_weights(self) -> StepWeights:
         return StepWeights(self.data, self.row_weights, self.whole_sample)
 

@@ -10,7 +10,7 @@ from opelab.data.states import UNKNOWN
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
-from opelab.estimators.problem import Problem, shared
+from opelab.estimators.problem import Problem, shared, shared_by_metrics
 from opelab.estimators.transitions import states_of_points, transitions
 from opelab.function_classes import BestHeldOut, Linear
 from opelab.function_classes.base import Examples
@@ -30,7 +30,7 @@ MANY_STEPS, SMOOTH = 20, 0.25  # the second is the share of the next state that 
 GUIDE = Linear("local", 512)
 
 
-@shared
+@shared_by_metrics
 def representation(problem: Problem) -> Representation:
     data, kind = problem.data, problem.function_class
     space, _ = data.numbered_states()
@@ -54,6 +54,9 @@ def _plain(data: Trajectories, basis: Basis) -> Representation:
 def _learned(problem: Problem) -> Representation:
     data, kind = problem.data, problem.function_class
     rng, examples = problem.rng("features"), reward_examples(problem)
+    metrics = [values[examples.points] for values in data.further_metrics.values()]
+    labels = np.column_stack([examples.labels, *metrics])
+    examples = replace(examples, labels=labels, n_of_metrics=len(metrics))
     target = _telling_probabilities(data.target_probs, examples)
     inputs = _inputs(problem, examples, target)
     if not problem.is_sequential:
@@ -79,8 +82,8 @@ def _learned(problem: Problem) -> Representation:
         )
 
     def taught_by(basis: Basis) -> Examples:
-        values = _values(problem, features._replace(basis=basis), examples.points)
-        labels = np.column_stack([examples.labels, hints, values])
+        *of_metrics, values = _values(problem, features._replace(basis=basis), examples.points)
+        labels = np.column_stack([examples.labels, hints, *(x[:, -1] for x in of_metrics), values])
         return replace(weighed, labels=labels, taught_by=taught_by)
 
     return features._replace(basis=kind.learn(inputs, taught_by(features.basis), rng))
@@ -129,7 +132,7 @@ def reward_examples(problem: Problem) -> Examples:
         ]
     rows = np.sort(rows[:MAX_EXAMPLES])
     held_out = problem.folds(N_FOLDS).repeat(data.lengths)[rows] == 0
-    if data.n_episodes < N_FOLDS:
+    if data.n_units < N_FOLDS:
         held_out = rows % N_FOLDS == 0
     return Examples(
         rows,
@@ -152,6 +155,7 @@ def _inputs(problem: Problem, examples: Examples, probs: Array) -> Inputs:
     data, rows = problem.data, np.arange(problem.data.n_rows)
     folds = problem.folds(N_FOLDS).astype(np.int8)
     signals = [Signal(rows, data.rewards), *(Signal(rows, column) for column in probs.T)]
+    signals += [Signal(rows, values) for values in data.further_metrics.values()]
     signals += [Signal(at, data.rewards[at]) for at in rows_of_frequent_actions(data.actions)]
     space, folds = data.numbered_states()[0], np.append(folds.repeat(data.lengths), folds)
     return Inputs.of(space, states_of_points(data), folds, examples.points, signals)
@@ -191,9 +195,18 @@ def _fit_to_sample(problem: Problem, features: Representation, rows: Ints) -> Be
     return Bellman(problem, features, log, sums)
 
 
-def _values(problem: Problem, features: Representation, rows: Ints) -> Floats:
+def _values(problem: Problem, features: Representation, rows: Ints) -> list[Floats]:
+    """Of each further metric, and last of the reward."""
+    fit, found = _fit_to_sample(problem, features, rows), []
+    for other in map(problem.for_metric, problem.data.further_metrics):
+        sums = fit.sums._replace(rewards=reward_moments(other, features, rows))
+        found.append(_values_by(Bellman(other, features, transitions(problem), sums), rows))
+    return [*found, _values_by(fit, rows)]
+
+
+def _values_by(fit: Bellman, rows: Ints) -> Floats:
     """gamma V(s') at a few horizons, with V(s) itself before the last, since it has no noise."""
-    data, fit = problem.data, _fit_to_sample(problem, features, rows)
+    problem, data = fit.problem, fit.problem.data
     steps_left = np.geomspace(1, data.horizon - 1, N_HORIZONS + 1)[1:].round().astype(np.int64)
     thetas = np.column_stack(fit.q.at(data.horizon - np.unique(steps_left)))
     following = transitions(problem).following[rows]

@@ -66,7 +66,7 @@ class DoubleRL(Estimator):
             raise ValueError(f"n_folds must be at least 2, not {self.n_folds}")
 
     def _n_folds(self, problem: Problem) -> int:
-        return max(min(self.n_folds, problem.data.n_episodes), 2)
+        return max(min(self.n_folds, problem.data.n_units), 2)
 
     def estimate(self, problem: Problem) -> Estimate:
         scores = cross_fitted(problem, self._n_folds(problem)).debiased

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Floats, chunks, divide, sum_by
+from opelab.data.arrays import Floats, Ints, chunks, divide, sum_by
 from opelab.estimators.cross_fitting import nuisances, unseen_steps
 from opelab.estimators.fits import whole_occupancy
 from opelab.estimators.problem import Problem, shared
 from opelab.inference import Margins
+from opelab.inference.scores import effective_size
 
 SIGNIFICANT = 3.0  # standard errors by which the mean ratio must fall short of 1
 ROUNDING = 0.0101  # probabilities may be written with two decimals
@@ -50,6 +51,24 @@ def unsupported(problem: Problem) -> Unsupported:
     advantage = visits @ (expected - usual - data.ratios * (taken - usual)) / share
     chance = min((share + 2 * error) * n_steps, 1.0)
     return Unsupported(share, share * n_steps, chance, float(advantage))
+
+
+def chances_of_leaving(problem: Problem, segments: list[Ints]) -> Floats:
+    """At most, that an episode of each segment has an unsupported step in the logged states."""
+    data = problem.data
+    masses = None if data.behavior_dist is None else target_mass_below(data, never_taken(data))
+    if masses is None and data.behavior_is_estimated:
+        return np.zeros(len(segments))
+    discounts, weights = problem.discounts[data.steps], data.weighted(np.ones(data.n_episodes))
+    lacks = data.episode_sums(discounts * (1 - data.ratios if masses is None else masses))
+    means = np.array([np.average(lacks[own], weights=weights[own]) for own in segments])
+    errors = lacks.std() / np.sqrt([effective_size(weights[own]) for own in segments])
+    is_shown = means > 0
+    if masses is None:  # what the whole log is seen to lack may be in any segment
+        rounding = ROUNDING * discounts.sum() / data.n_episodes
+        is_shown = means > np.maximum(SIGNIFICANT * errors, rounding)
+        is_shown |= shortfall(data, data.row_sample_weights / data.reaching.sum())[0] > 0
+    return np.where(is_shown, means + 2 * errors, 0.0).clip(0, 1)
 
 
 def unsupported_share(data: Trajectories, visits: Floats) -> tuple[float, float]:

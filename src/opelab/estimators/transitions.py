@@ -7,7 +7,7 @@ import numpy as np
 from opelab.data import Trajectories
 from opelab.data.arrays import Array, Bools, Floats, Ints, divide, rows_of, sum_by
 from opelab.data.states import UNKNOWN
-from opelab.estimators.problem import Problem, shared
+from opelab.estimators.problem import Problem, shared_by_metrics
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ def states_of_points(data: Trajectories) -> Ints:
     return np.concatenate([data.numbered_states()[1], finals], dtype=np.int64, casting="unsafe")
 
 
-@shared
+@shared_by_metrics
 def transitions(problem: Problem) -> Transitions:
     data, points = problem.data, np.arange(problem.data.n_rows + 1)
     is_usable, final_probs = _final_states(problem)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints, compiled, divide, frozen, log, sum_by
-from opelab.estimators.problem import Problem, shared
+from opelab.estimators.problem import Problem, shared_by_metrics
 from opelab.estimators.support import ROUNDING, SIGNIFICANT
 from opelab.estimators.weights import StepWeights
-from opelab.inference import Margins, Scores
+from opelab.inference import Bounds, Margins, Scores
 
 
 class Overlap(NamedTuple):
@@ -84,10 +84,16 @@ def _with_censoring(
 
 
 def weighted_scores(
-    problem: Problem, value: float, influence: Floats, overlap: Overlap, surprise: Margins | None
+    problem: Problem,
+    value: float,
+    influence: Floats,
+    overlap: Overlap,
+    surprise: Margins | None,
+    bounds: Bounds | None = None,
 ) -> Scores:
-    """`surprise` is the largest error of a reward's prediction, where there is one."""
-    bounds, n = problem.bounds, problem.data.n_episodes
+    """`surprise` is the largest error of a reward's prediction, where there is one. `bounds` are
+    those of what is averaged, if that is not the return."""
+    bounds, n = bounds or problem.bounds, problem.data.n_episodes
     # The fewer the effective episodes, the less the logged returns say of the target's.
     doubt = min(4 / overlap.effective_size, 1.0)
     usual = bounds.likely_room(value) if surprise is None else surprise
@@ -100,10 +106,11 @@ def weighted_scores(
         overlap.weights,
         overlap.heaviest,
         structural=bounds.room(value).times(overlap.missing),
+        groups=problem.data.clusters,
     )
 
 
-@shared
+@shared_by_metrics
 def overlap_of(problem: Problem, weights: StepWeights, stepwise: bool) -> Overlap:
     """A mean weight well below 1 shows that some of the target's episodes are missing."""
     data, sizes, means = problem.data, weights.effective_sizes, weights.means

@@ -51,6 +51,7 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
         "gamma": problem.gamma,
         "horizon": data.horizon,
         "n_episodes": data.n_episodes,
+        "n_clusters": None if data.clusters is None else data.n_units,
         "n_steps": data.n_rows,
         "n_actions": data.n_actions,
         "n_states": data.space and data.space.size,
@@ -123,6 +124,8 @@ def warn(
         warnings += _of_overlap(figures)
     if figures["n_episodes"] < FEW_EFFECTIVE:
         warnings.append(f"There are few episodes: {figures['n_episodes']}.")
+    elif problem.data.n_units < FEW_EFFECTIVE:
+        warnings.append(f"There are few clusters: {problem.data.n_units}.")
     if figures["function_class"] and target_knows_more(problem):
         warnings.append(
             "The target differs between rows with one state and step, so it acts on something "
@@ -135,11 +138,12 @@ def warn(
         )
     if problem.reward_range is not None and figures["guaranteed_lower"] is None:
         warnings.append(
-            "There is no guaranteed lower bound: that needs logged propensities, and no --weight."
+            "There is no guaranteed lower bound: that needs logged propensities, and neither "
+            "--weight nor --cluster."
         )
     if "auto" in estimates and estimates["auto"].status.kind is Kind.UNTRUSTED:
         warnings.append("This log cannot pin the value down. Read the interval, not the number.")
-    return warnings + _conflicts(estimates)
+    return warnings + conflicts(estimates)
 
 
 def _of_overlap(figures: Mapping[str, Any]) -> Iterator[str]:
@@ -171,7 +175,7 @@ def _of_overlap(figures: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _conflicts(estimates: Mapping[str, Estimate]) -> list[str]:
+def conflicts(estimates: Mapping[str, Estimate]) -> list[str]:
     lowers = {name: x.lower for name, x in estimates.items() if x.lower is not None}
     uppers = {name: x.upper for name, x in estimates.items() if x.upper is not None}
     for intervals in (lowers, uppers):

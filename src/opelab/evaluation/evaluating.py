@@ -1,72 +1,79 @@
-"""`evaluate`: every estimate that the logs allow."""
+"""Running the estimators on one target, and recommending one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import count
-from typing import Any
 
 from numpy.typing import ArrayLike
 
-from opelab.data import DataError, Trajectories
-from opelab.estimators import Estimator, Problem
+from opelab.data import DataError
+from opelab.estimators import Estimate, Estimator, Naive, Problem
+from opelab.evaluation.appraisal import Appraiser
+from opelab.evaluation.auto import Auto
 from opelab.evaluation.catalogue import estimator_named, name_of
 from opelab.evaluation.defaults import default_names
 from opelab.evaluation.given_q import GivenQ
-from opelab.evaluation.question import make_problem
-from opelab.evaluation.result import Evaluation
-from opelab.function_classes import FunctionClass
-from opelab.inference import Range
-from opelab.policies.targets import with_target
 
 Track = Callable[[Sequence[str]], Iterable[str]]
 Estimators = str | Sequence[str | Estimator] | None
 
+# With no intervals to tell them apart, the first of these that ran is recommended.
+USUALLY_BEST = ("drl", "fqe", "mdp", "magic", "wdr", "step_wis", "wis")
 
-def evaluate(
-    data: Trajectories,
-    gamma: float = 1.0,
-    *,
-    estimators: Estimators = None,
-    intervals: bool = True,
-    level: float = 0.95,
-    target: Any = None,
-    q: ArrayLike | None = None,
-    reward_range: Range | None = None,
-    return_range: Range | None = None,
-    function_class: str | FunctionClass = "auto",
-    history: int = 0,
-    seed: int = 0,
-    track: Track = iter,
-) -> Evaluation:
-    """Estimate the target's expected discounted return within the data's horizon.
 
-    `estimators` are names or instances; by default, those that the data allows. `target` replaces
-    the data's own, as in `read_logs`. `q` is your Q function, for each step and action, for `dr`,
-    `wdr` and `magic`. `reward_range` promises bounds on a reward, and adds a guaranteed lower
-    bound; `return_range` promises them on an episode's return. `history` adds past steps to each
-    state. `track` wraps the loop over estimators, for a progress bar.
-    """
-    require_trajectories(data)
-    problem = make_problem(
-        data if target is None else with_target(data, target),
-        gamma,
-        function_class=function_class,
-        history=history,
-        seed=seed,
-        reward_range=reward_range,
-        return_range=return_range,
-        level=level,
-    )
-    return run(problem, estimators=estimators, intervals=intervals, q=q, track=track)
+@dataclass(frozen=True, eq=False)
+class Run:
+    name: str  # of the target
+    problem: Problem
+    estimators: dict[str, Estimator]
+    estimates: dict[str, Estimate]
+    with_intervals: bool
+    left_out: dict[str, str] = field(default_factory=dict)
+    has_q: bool = False
+
+    @cached_property
+    def recommendation(self) -> tuple[str | None, str]:
+        """An estimator's name, and the reason."""
+        usable = {
+            name: estimate
+            for name, estimate in self.estimates.items()
+            if estimate.value is not None and self.estimators[name] != Naive()
+        }
+        if "auto" in usable:
+            return "auto", usable["auto"].reason
+        if len(usable) < 2:
+            what = "It is the only estimate of" if usable else "No estimator gives a number for"
+            return next(iter(usable), None), f"{what} the target's value."
+        ends = {name: (x.lower, x.upper) for name, x in usable.items()}
+        widths = {name: b - a for name, (a, b) in ends.items() if a is not None and b is not None}
+        if widths:
+            best = min(widths, key=widths.__getitem__)
+            return best, "It has the narrowest interval of the estimators that were run."
+        ranked = (name for stem in (*USUALLY_BEST, "") for name in usable if name.startswith(stem))
+        return next(ranked), "It is usually the best of the estimators that were run."
+
+    @cached_property
+    def appraiser(self) -> Appraiser:
+        own = self.estimators.get(self.recommendation[0] or "")
+        of_others = Auto() if self.has_q else own
+        return Appraiser(self.name, self.problem, own, of_others, self.with_intervals)
+
+    def alike(self, name: str, problem: Problem) -> Appraiser:
+        """For another policy, by the same estimator."""
+        own = self.appraiser
+        return replace(own, name=name, problem=problem, estimator=own.of_other_metrics)
 
 
 def run(
+    name: str,
     problem: Problem,
     *,
     estimators: Estimators = None,
     intervals: bool = True,
     q: ArrayLike | None = None,
     track: Track = iter,
-) -> Evaluation:
+) -> Run:
     given = None if q is None else GivenQ.of(q, problem.data)
     left_out: dict[str, str] = {}
     if estimators is None:
@@ -74,15 +81,8 @@ def run(
     chosen = _by_name(
         [estimators] if isinstance(estimators, str | Estimator) else estimators, given
     )
-    estimates = {
-        name: problem.report(chosen[name], with_interval=intervals) for name in track(list(chosen))
-    }
-    return Evaluation(problem, chosen, estimates, left_out)
-
-
-def require_trajectories(data: object) -> None:
-    if not isinstance(data, Trajectories):
-        raise DataError("this takes Trajectories; read a file or a frame with read_logs first")
+    estimates = {x: problem.report(chosen[x], with_interval=intervals) for x in track(list(chosen))}
+    return Run(name, problem, chosen, estimates, intervals, left_out, q is not None)
 
 
 def _by_name(wanted: Sequence[str | Estimator], given: GivenQ | None) -> dict[str, Estimator]:

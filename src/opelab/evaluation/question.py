@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from opelab.data import DataError, StateSpace, Trajectories
-from opelab.data.arrays import Floats, Ints
+from opelab.data.arrays import Bools, Floats, Ints
 from opelab.data.history import MAX_WINDOW, with_history
+from opelab.data.validation import FLOAT32_SLACK
 from opelab.estimators import Problem
 from opelab.evaluation.catalogue import function_class_named
 from opelab.function_classes import FunctionClass
@@ -59,10 +60,24 @@ def check_question(data: Trajectories, reward_range: Range | None, level: float 
             "or give --target"
         )
         raise DataError(problem, column="target_prob_<action>")
+    if data.allowed is not None and data.logged_target_probs is None:
+        _check_available(data, data.allowed)
     if not 0.5 <= level < 1:
         raise DataError(f"the level must be from 0.5 to below 1, such as 0.95, not {level}")
     if reward_range is not None:
         _check_range(data, "reward", reward_range, data.rewards, np.arange(data.n_rows), 0.0)
+
+
+def _check_available(data: Trajectories, allowed: Bools) -> None:
+    if (is_taken := ~allowed & (data.target_probs > FLOAT32_SLACK)).any():
+        row, action = divmod(int(is_taken.argmax()), data.n_actions)
+        label, chance = data.labels[action], data.target_probs[row, action]
+        problem = (
+            f"the target takes '{label}' with probability {chance:.3g}, but it was not available "
+            f"here (rows like this: {is_taken.any(axis=1).sum():,}); make the target choose among "
+            "the allowed actions"
+        )
+        raise DataError(problem, column=f"allowed_{label}", place=data.locate(row))
 
 
 def _check_range(
@@ -83,3 +98,8 @@ def as_labels(data: Trajectories) -> Trajectories:
     if data.space is None or data.space.features is None:
         return data
     return replace(data, space=StateSpace(data.space.size), target_policy=None)
+
+
+def check_risk(share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise DataError(f"the risk must be a share between 0 and 1, such as 0.1, not {share}")

@@ -1,151 +1,74 @@
-"""`compare`: several candidate policies on one log."""
+"""Several candidate policies on one log, in order."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections import Counter
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
+from opelab.data.outcomes import REWARD
+from opelab.evaluation.appraisal import Contrast
+from opelab.evaluation.decision import BEHAVIOR, Interval, Verdict
+from opelab.evaluation.result import Evaluation, decided, plain
 
-from opelab.data import DataError, Trajectories
-from opelab.estimators import Naive, Problem
-from opelab.evaluation.evaluating import require_trajectories, run
-from opelab.evaluation.question import as_far_as_target_is_known, check_question, make_problem
-from opelab.evaluation.result import Evaluation, plain
-from opelab.inference import Margins, interval
-from opelab.inference.intervals import ROUNDING
-from opelab.inference.ladder import Rung, climb, differences
-from opelab.policies.action_sets import with_same_actions
-from opelab.policies.targets import with_target
-
-BEHAVIOR = "behavior"
-RUN_OPTIONS = ("estimators", "intervals", "q", "track")
+_CLARITY = (Verdict.BETTER, Verdict.UNCLEAR, Verdict.WORSE)
 
 
-class Difference(NamedTuple):
-    value: float
-    lower: float | None
-    upper: float | None
+class Ranking[Result: Evaluation]:
+    """`order` is best first, and ends with any that have no number. `differences[a, b]` is a's
+    value less b's, for b later in `order` or "behavior".
 
+    `leader` is the first of those with the best verdict against the baseline. It is also `best` if
+    the log shows it to beat that and every other candidate, allowing for its having been picked.
+    """
 
-@dataclass(frozen=True)
-class Ranking:
-    """`differences[a, b]` is a's value less b's, for b later in `order` or "behavior"."""
+    def __init__(self, evaluations: dict[str, Result], baseline: str) -> None:
+        self.evaluations, self.baseline = evaluations, baseline
+        valued = {name: x.appraiser[REWARD] for name, x in evaluations.items() if x.recommended}
+        contrasts = {(a, b): valued[a].against(valued[b]) for a, b in combinations(valued, 2)}
+        contrasts |= {(b, a): valued[b].against(valued[a]) for a, b in contrasts}
+        # Paired differences tell close candidates apart better than their values do.
+        wins = Counter(a for (a, _), contrast in contrasts.items() if _is_ahead(contrast))
+        order = sorted(valued, key=lambda name: -wins[name])
+        self.order = [*order, *(name for name in evaluations if name not in valued)]
+        self.differences: dict[tuple[str, str], Interval] = {}
+        for a, b in combinations([*order, BEHAVIOR], 2):
+            found = (valued[a].against(None) if b == BEHAVIOR else contrasts[a, b]).difference
+            self.differences |= {} if found.value is None else {(a, b): found}
+        candidates = [name for name in self.order if name != baseline]
+        self.leader = min(candidates, key=lambda x: _CLARITY.index(evaluations[x].lift.verdict))
+        rivals = [name for name in candidates if name != self.leader]
+        self.close_rivals = [
+            name
+            for name in rivals
+            if (self.leader, name) not in contrasts
+            or contrasts[self.leader, name].verdict(len(rivals)) is not Verdict.BETTER
+        ]
 
-    order: list[str]  # best first; candidates with no number come last
-    evaluations: dict[str, Evaluation]
-    differences: dict[tuple[str, str], Difference]
+    def __repr__(self) -> str:
+        return f"Ranking({', '.join(self.order)})"
+
+    @property
+    def best(self) -> str | None:
+        is_better = self.evaluations[self.leader].lift.verdict is Verdict.BETTER
+        return self.leader if is_better and not self.close_rivals else None
 
     def to_dict(self) -> dict[str, Any]:
+        """The lift and all that goes with it are the leader's."""
         differences = [
             {"candidate": a, "minus": b, **gap._asdict()}
             for (a, b), gap in self.differences.items()
         ]
-        candidates = {name: self.evaluations[name].to_dict() for name in self.order}
-        return plain({"ranking": self.order, "differences": differences, "candidates": candidates})
-
-
-def compare(
-    data: Trajectories, targets: Mapping[str, Any], gamma: float = 1.0, **options: Any
-) -> Ranking:
-    """Rank candidates by their recommended estimates, with a paired interval for each gap.
-
-    A target is anything that `read_logs` takes as one, or the same log read with other target
-    columns. `options` are those of `evaluate`.
-    """
-    require_trajectories(data)
-    if not targets or BEHAVIOR in targets:
-        raise DataError(f"give at least one candidate, and none named '{BEHAVIOR}'")
-    running = {key: options.pop(key) for key in RUN_OPTIONS if key in options}
-    logs = with_same_actions([_candidate(data, name, target) for name, target in targets.items()])
-    problems = _sharing_work(logs, gamma, options)
-    evaluations = {name: run(x, **running) for name, x in zip(targets, problems, strict=True)}
-
-    values = {name: x[x.recommended].value for name, x in evaluations.items() if x.recommended}
-    order = sorted(values, key=lambda name: -(values[name] or 0))
-    if (logged := problems[0].evaluate(Naive()).value) is not None:
-        values[BEHAVIOR] = logged
-    pairs = list(combinations([*order, *([BEHAVIOR] if BEHAVIOR in values else [])], 2))
-    if running.get("intervals", True) or all(x.recommended == "auto" for x in evaluations.values()):
-        ladders = {name: evaluations[name].ladder() for name in order}
-        if BEHAVIOR in values:
-            ladders[BEHAVIOR] = [Rung(BEHAVIOR, problems[0].scores(Naive()), np.inf)]
-        gaps = {(a, b): _difference(problems[0], ladders[a], ladders[b]) for a, b in pairs}
-    else:
-        gaps = {
-            (a, b): Difference((values[a] or 0) - (values[b] or 0), None, None) for a, b in pairs
-        }
-    return Ranking([*order, *(name for name in targets if name not in order)], evaluations, gaps)
-
-
-def _candidate(data: Trajectories, name: str, target: Any) -> Trajectories:
-    if not isinstance(target, Trajectories):
-        return with_target(data, target)
-    if not _is_same_log(data, target):
-        raise DataError(
-            f"the candidate '{name}' is another log, whose episodes cannot be paired with these; "
-            "read the same file with other target columns, or evaluate each log alone"
+        return plain(
+            {
+                "ranking": self.order,
+                "differences": differences,
+                "candidates": {name: self.evaluations[name].to_dict() for name in self.order},
+                "leader": self.leader,
+                "best": self.best,
+                **decided(self.evaluations[self.leader].decision),
+            }
         )
-    return target
 
 
-def _is_same_log(one: Trajectories, other: Trajectories) -> bool:
-    """The targets may name different actions beyond those logged."""
-    fields = (
-        "offsets",
-        "rewards",
-        "terminated",
-        "horizon",
-        "states",
-        "behavior_probs",
-        "sample_weights",
-    )
-    places = np.array([one.labels.index(x) if x in one.labels else -1 for x in other.labels])
-    return np.array_equal(one.actions, places[other.actions]) and all(
-        np.array_equal(getattr(one, name), getattr(other, name)) for name in fields
-    )
-
-
-def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any]) -> list[Problem]:
-    """History, propensities and features are worked out once, for the candidates' mean policy."""
-    for log in logs:
-        check_question(log, None)
-    whole = [log for log in logs if log.logged_target_probs is None] or logs[:1]
-    mean = whole[0]
-    if len(whole) > 1 and mean.space is not None:
-        policies = [log.target_policy for log in whole if log.target_policy]
-        mean = replace(
-            mean,
-            target_probs=sum((log.target_probs for log in whole[1:]), mean.target_probs)
-            / len(whole),
-            target_policy=(lambda seen: np.mean([policy(seen) for policy in policies], axis=0))
-            if len(policies) == len(whole)
-            else None,
-        )
-    common = make_problem(mean, gamma, **options)
-    common.candidates = tuple(log.target_probs for log in whole)
-    data, added_notes = common.data, common.data.notes[len(mean.notes) :]
-    return [
-        common.variant(
-            data=as_far_as_target_is_known(
-                replace(
-                    data,
-                    target_probs=log.target_probs,
-                    logged_target_probs=log.logged_target_probs,
-                    target_policy=log.target_policy if data.space is mean.space else None,
-                    notes=log.notes + added_notes,
-                )
-            ),
-            sibling=common,
-        )
-        for log in logs
-    ]
-
-
-def _difference(problem: Problem, one: list[Rung], other: list[Rung]) -> Difference:
-    """The differences have a ladder of their own. Two policies that act alike have errors that
-    cancel in the weighted estimates, which may then be the most precise."""
-    scores, bounds = climb(differences(one, other)).scores, problem.bounds.of_a_difference()
-    rounding = ROUNDING * abs(one[0].scores.value)  # of the values, which may be equal
-    scores = replace(scores, bias=scores.bias.plus(Margins(rounding, rounding)))
-    return Difference(scores.value, *interval(scores, problem.level, bounds))
+def _is_ahead(contrast: Contrast) -> bool:
+    gap = contrast.gap or 0
+    return gap < 0 if contrast.terms.lower_is_better else gap > 0

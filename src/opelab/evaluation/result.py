@@ -1,30 +1,44 @@
-"""What `evaluate` returns."""
+"""Every estimate of one target's value, and what they say of a decision."""
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
-from opelab.estimators import Estimate, Estimator, Naive, Problem
+from opelab.estimators import Estimate, Problem
 from opelab.evaluation import diagnostics
-from opelab.inference.ladder import Rung
-
-# With no intervals to tell them apart, the first of these that ran is recommended.
-USUALLY_BEST = ("drl", "fqe", "mdp", "magic", "wdr", "step_wis", "wis")
+from opelab.evaluation.appraisal import Appraiser
+from opelab.evaluation.deciding import decide
+from opelab.evaluation.decision import Decision, Interval, Lift, Outcome, Risk, Segment
+from opelab.evaluation.evaluating import Run
 
 
 class Evaluation(Mapping[str, Estimate]):
-    """Estimates by name. The diagnostics and the recommendation are worked out on first use."""
+    """Estimates by name. The diagnostics and the decision are worked out on first use.
+
+    The baseline is the behaviour policy, unless one is given. The target is one of `n_candidates`.
+    """
+
+    # What a pickle keeps, and so works out first. It leaves out the log.
+    _KEPT: tuple[str, ...] = (
+        *("_estimates", "name", "left_out", "recommended", "reason"),
+        *("diagnostics", "warnings", "decision"),
+    )
 
     def __init__(
         self,
-        problem: Problem,
-        estimators: dict[str, Estimator],
-        estimates: dict[str, Estimate],
-        left_out: dict[str, str],
+        run: Run,
+        baseline: Appraiser | None = None,
+        *,
+        risk: float | None = None,
+        n_candidates: int = 1,
     ) -> None:
-        self.problem, self.estimators, self.left_out = problem, estimators, left_out
-        self._estimates = estimates
+        self.problem: Problem = run.problem
+        self.name, self.left_out, self._estimates = run.name, run.left_out, run.estimates
+        self.recommended, self.reason = run.recommendation
+        self.appraiser: Appraiser = run.appraiser
+        self._question = baseline, risk, n_candidates
 
     def __getitem__(self, name: str) -> Estimate:
         return self._estimates[name]
@@ -38,38 +52,28 @@ class Evaluation(Mapping[str, Estimate]):
     def __repr__(self) -> str:
         return f"Evaluation({', '.join(f'{name}={x.value}' for name, x in self.items())})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._KEPT}
+
     @cached_property
-    def _recommendation(self) -> tuple[str | None, str]:
-        usable = {
-            name: estimate
-            for name, estimate in self.items()
-            if estimate.value is not None and self.estimators[name] != Naive()
-        }
-        if "auto" in usable:
-            return "auto", usable["auto"].reason
-        if len(usable) < 2:
-            what = "It is the only estimate of" if usable else "No estimator gives a number for"
-            return next(iter(usable), None), f"{what} the target's value."
-        ends = {name: (x.lower, x.upper) for name, x in usable.items()}
-        widths = {name: b - a for name, (a, b) in ends.items() if a is not None and b is not None}
-        if widths:
-            best = min(widths, key=widths.__getitem__)
-            return best, "It has the narrowest interval of the estimators that were run."
-        ranked = (name for stem in (*USUALLY_BEST, "") for name in usable if name.startswith(stem))
-        return next(ranked), "It is usually the best of the estimators that were run."
+    def decision(self) -> Decision:
+        return decide(self.appraiser, *self._question)
 
     @property
-    def recommended(self) -> str | None:
-        return self._recommendation[0]
+    def lift(self) -> Lift:
+        return self.decision.main.lift
 
     @property
-    def reason(self) -> str:
-        return self._recommendation[1]
+    def metrics(self) -> dict[str, Outcome]:
+        return self.decision.metrics
 
-    def ladder(self) -> list[Rung]:
-        """What the recommended estimate was chosen from."""
-        assert self.recommended is not None
-        return self.estimators[self.recommended].ladder(self.problem)
+    @property
+    def segments(self) -> dict[str, dict[str, Segment]]:
+        return self.decision.segments
+
+    @property
+    def risk(self) -> Risk | None:
+        return self.decision.risk
 
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
@@ -89,11 +93,21 @@ class Evaluation(Mapping[str, Estimate]):
                 "recommended": self.recommended,
                 "diagnostics": self.diagnostics,
                 "warnings": self.warnings,
+                **decided(self.decision),
             }
         )
 
 
+def decided(decision: Decision) -> dict[str, Any]:
+    parts = {"metrics": decision.metrics, "segments": decision.segments, "risk": decision.risk}
+    return plain({"lift": decision.main.lift, **parts})
+
+
 def plain(value: Any) -> Any:
+    if isinstance(value, Interval):
+        return plain(value._asdict())
+    if is_dataclass(value):
+        return {x.name: plain(getattr(value, x.name)) for x in fields(value) if x.repr}
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):

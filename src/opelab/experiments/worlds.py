@@ -14,7 +14,9 @@ from hydra.utils import instantiate
 from opelab.data import Trajectories
 from opelab.envs import Simulator, Truth
 from opelab.envs.finite import FiniteModel
-from opelab.evaluation.question import check_question
+from opelab.estimators import Problem
+from opelab.evaluation.decision import BEHAVIOR, TARGET
+from opelab.evaluation.question import check_question, check_risk, make_problem
 from opelab.experiments.configs.instantiation import (
     build,
     check_arguments,
@@ -33,6 +35,10 @@ class World(ABC):
 
     @abstractmethod
     def episodes(self, n_episodes: int, seed: int) -> Trajectories: ...
+
+    def problems(self, data: Trajectories, gamma: float, **settings: Any) -> dict[str, Problem]:
+        """The target's, and then that of any other policy which it is set against."""
+        return {TARGET: make_problem(data, gamma, **settings)}
 
     def truth(self, gamma: float, max_episodes: int) -> Truth | None:
         return None
@@ -65,13 +71,35 @@ class Logs(World):
         return_range: Range | None = None,
         level: float = 0.95,
         weight: str | None = None,
+        baseline: Any = BEHAVIOR,
+        features: str | list[str] | None = None,
+        metric: str | list[str] | None = None,
+        by: str | list[str] | None = None,
+        cluster: str | None = None,
+        risk: float | None = None,
     ) -> None:
-        from opelab.evaluation.loading import read_logs  # Arrow is slow to load
+        # Arrow is slow to load.
+        from opelab.evaluation.candidates import candidate_logs, named_baseline
+        from opelab.evaluation.loading import read_logs
 
-        for source in (path, target):
+        check_risk(risk)
+        for source in (path, target, *named_baseline(baseline).values()):
             if isinstance(source, str):
                 WITNESS.will_read(source)
-        self._data = read_logs(path, columns=columns, horizon=horizon, target=target, weight=weight)
+        self._data = read_logs(
+            path,
+            columns=columns,
+            horizon=horizon,
+            target=target,
+            features=features,
+            metric=metric,
+            by=by,
+            cluster=cluster,
+            weight=weight,
+        )
+        self.risk, self._baselines = risk, named_baseline(baseline)
+        if self._baselines:
+            candidate_logs(self._data, self._baselines)
         ranges = {"reward_range": reward_range, "return_range": return_range}
         self.interval_settings = {**ranges, "level": level}
         self.shape = self._data.space.shape if self._data.space else ()
@@ -79,6 +107,11 @@ class Logs(World):
 
     def episodes(self, n_episodes: int, seed: int) -> Trajectories:
         return self._data
+
+    def problems(self, data: Trajectories, gamma: float, **settings: Any) -> dict[str, Problem]:
+        from opelab.evaluation.candidates import candidate_problems
+
+        return candidate_problems(data, {TARGET: data} | self._baselines, gamma, **settings)
 
 
 def build_world(config: Config) -> World:

@@ -19,7 +19,8 @@ class Examples:
 
     points: Ints
     actions: Ints
-    # (examples, labels): the reward first. If fits are iterated, V(s) and gamma V(s') come last.
+    # (examples, labels): the reward first, then any that speak for other metrics. If fits are
+    # iterated, V(s) and gamma V(s') come last.
     labels: Floats
     weights: Floats
     held_out: Bools  # these judge what was learned from the others
@@ -29,6 +30,7 @@ class Examples:
     is_sequential: bool = False
     reward_weights: Floats | None = None  # on the first label alone, beside `weights`
     errors_compound: bool = False  # over so many steps that only a close fit will do
+    n_of_metrics: int = 0  # labels
     is_rough: bool = False  # whether the caller mends what the fit misses, so a short one will do
 
     def where(self, kept: Bools | Ints) -> Examples:
@@ -46,7 +48,8 @@ class Examples:
     @property
     def main_labels(self) -> list[int]:
         """Those that a basis is judged on. The others only help it to learn."""
-        return sorted({0, max(self.labels.shape[1] - 2, 0), self.labels.shape[1] - 1})
+        last = self.labels.shape[1] - 1
+        return sorted({*range(1 + self.n_of_metrics), max(last - 1, 0), last})
 
     @cached_property
     def standardised(self) -> Floats:

@@ -28,7 +28,7 @@ OF_REWARD, OF_ENDING, OF_TARGET = 0.01, 0.05, 0.3
 def find_periods(
     inputs: Inputs, steps: Ints, examples: Examples, rng: np.random.Generator
 ) -> Periods:
-    """The labels are the reward, whether the episode ends, and any target probabilities."""
+    """The labels are the metrics, whether the episode ends, and any target probabilities."""
     examples = examples.where(np.sort(rng.permutation(len(examples.points))[:MOST_EXAMPLES]))
     steps = steps[examples.points]
     periods = Periods(_starts(steps))
@@ -38,12 +38,13 @@ def find_periods(
     basis = DenseBasis("", inputs.select(examples.points), waves, examples.n_actions, True)
     pooled, gains = _gains(basis, examples, periods.split(steps, np.arange(len(steps))))
     needed = np.maximum(OF_TARGET * pooled, OF_REWARD)
-    needed[:2] = OF_REWARD, max(OF_ENDING * pooled[1], OF_REWARD)
+    ending = 1 + examples.n_of_metrics
+    needed[:ending], needed[ending] = OF_REWARD, max(OF_ENDING * pooled[ending], OF_REWARD)
     if not (matters := gains.max(axis=0) > needed).any():
         return Periods()
     errors = (pooled - gains)[:, matters].sum(axis=1)
     ridge = OPTIONS[int(np.argmax(errors <= NEARLY_BEST * errors.min()))]
-    return Periods(periods.starts, ridge, bool(matters[1:].any()))
+    return Periods(periods.starts, ridge, bool(matters[ending:].any()))
 
 
 def by_period(examples: Examples, periods: Ints) -> Examples:
@@ -53,7 +54,8 @@ def by_period(examples: Examples, periods: Ints) -> Examples:
     rewards = rewards - divide(np.bincount(periods, rewards), counts)[periods]
     variances = divide(np.bincount(periods, rewards**2), counts)[periods]
     weights = divide(variances, variances.mean(), 1.0)
-    return replace(examples, labels=rewards[:, None], reward_weights=weights)
+    labels = np.column_stack([rewards, examples.labels[:, 1:]])
+    return replace(examples, labels=labels, reward_weights=weights)
 
 
 def _starts(steps: Ints) -> Ints:

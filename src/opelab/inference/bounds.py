@@ -1,11 +1,12 @@
 """How low and how high rewards, returns and values can be."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Floats, norm, unit_of
+from opelab.data.arrays import Floats, divide, norm, unit_of
 from opelab.inference.scores import Margins
 
 Range = tuple[float, float]
@@ -72,8 +73,6 @@ class Bounds:
         is_known = returns_vary and len(returns) >= FEW_EPISODES
         is_typical = is_known and data.chance_of_outlasting_log <= 1 / FEW_EPISODES
         seen = (returns.min(), returns.max()) if is_typical and not is_stated else ends
-        deviations = returns - returns.mean()
-        squares = (deviations / unit_of(deviations)) ** 2
         return cls(
             rewards,
             _as_range(ends),
@@ -81,7 +80,7 @@ class Bounds:
             _as_range(limits),
             _spread(data.rewards, row_weights) if low < high else rewards[1] - rewards[0],
             _spread(returns, weights) if is_known else float(np.ptp(ends)),
-            float(squares.sum() ** 2 / (squares @ squares)) if returns_vary else 0.0,
+            _n_informative(returns) if returns_vary else 0.0,
             EVEN if weights is None else _tail_weights(returns, weights),
         )
 
@@ -90,6 +89,23 @@ class Bounds:
         ranges = self.possible, self.likely, self.limits
         possible, likely, limits = ((low - high, high - low) for low, high in ranges)
         return replace(self, possible=possible, likely=likely, limits=limits, tail_weights=EVEN)
+
+    def of_function(
+        self, function: Callable[[Floats], Floats], values: Floats, stated: Range | None = None
+    ) -> Bounds:
+        """Of a monotone function of the return, which has these `values` in the log."""
+        ends = [function(np.array(x)) for x in (self.possible, self.likely, self.limits)]
+        possible, likely, limits = (stated or _as_range(np.sort(x)) for x in ends)
+        first, last = function(np.array(ANYTHING))
+        return replace(
+            self,
+            possible=possible,
+            likely=likely,
+            limits=limits,
+            return_spread=_spread(values, None),
+            n_informative=_n_informative(values),
+            tail_weights=self.tail_weights if first < last else self.tail_weights.mirrored,
+        )
 
     def room(self, value: float) -> Margins:
         """How far the truth can be from `value`."""
@@ -108,6 +124,12 @@ def _spread(values: Floats, weights: Floats | None) -> float:
     if weights is not None:
         deviations = deviations * np.sqrt(weights / weights.mean())
     return min(ORDINARY * norm(deviations) / len(values) ** 0.5, float(np.ptp(values)))
+
+
+def _n_informative(values: Floats) -> float:
+    deviations = values - values.mean()
+    squares = (deviations / unit_of(deviations)) ** 2
+    return float(divide(squares.sum() ** 2, squares @ squares))
 
 
 def _tail_weights(returns: Floats, weights: Floats) -> Margins:

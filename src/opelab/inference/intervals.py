@@ -27,21 +27,22 @@ def sampling_margins(scores: Scores, level: float, bounds: Bounds) -> Margins:
     """By empirical likelihood, which follows the scores' skew."""
     if not math.isfinite(scores.standard_error):
         return bounds.room(scores.value)
-    influence, weights = scores.influence, scores.weights
-    unlogged = np.array([[-scores.extreme.below], [scores.extreme.above]])
+    influence, weights = scores.by_unit(scores.influence), scores.weights
+    one_episode = scores.n_units / len(scores.influence)  # as a share of a unit
+    extremes = scores.design_effect * np.array([[-scores.extreme.below], [scores.extreme.above]])
     if weights is None or np.ptp(weights) < 1e-6:
         # The sign of a lone large score is chance, so the log may lack its mirror image.
         columns = [influence]
-        unlogged = np.vstack([unlogged, [-influence.min()], [-influence.max()]])
+        unlogged = np.vstack([one_episode * extremes, [-influence.min()], [-influence.max()]])
     else:
         # A missing episode may have a rare return or a rare weight, but hardly both.
         ordinary = bounds.room(scores.value).at_most(Margins(*[bounds.return_spread] * 2))
         below, above = ordinary.each_times(bounds.tail_weights)
         heaviest = max(scores.heaviest, weights.max(), 2.0)
-        columns = [influence, weights - 1]
-        unlogged = np.array(
+        columns = [influence, scores.by_unit(weights - 1)]
+        unlogged = one_episode * np.array(
             [
-                *([end, len(weights) / scores.effective_size - 1] for end in unlogged[:, 0]),
+                *([end, len(weights) / scores.effective_size - 1] for end in extremes[:, 0]),
                 *([heaviest * end, heaviest - 1] for end in (-below, above)),
                 [0.0, -1.0],
             ]
@@ -51,15 +52,17 @@ def sampling_margins(scores: Scores, level: float, bounds: Bounds) -> Margins:
     if not (influence.any() or unlogged[:, 0].any()):
         return Margins()
     low, high = mean_range(columns, unlogged, _slack(scores, level, bounds))
-    return Margins(max(-float(low), 0.0), max(float(high), 0.0))
+    # The likelihood stays among its points, and a few groups' totals are not far enough apart.
+    least = 0.0 if scores.groups is None else student(level, scores) * scores.standard_error
+    return Margins(max(-float(low), least), max(float(high), least))
 
 
 def student(level: float, scores: Scores) -> float:
     """The two-sided quantile, for as many degrees of freedom as the scores have."""
     from scipy.special import stdtrit
 
-    freedom = min(len(scores.influence), scores.effective_size) - 1
-    return float(stdtrit(max(freedom, 2), (1 + level) / 2))
+    fewest = 2 if scores.groups is None else 1
+    return float(stdtrit(max(scores.effective_units - 1, fewest), (1 + level) / 2))
 
 
 def _slack(scores: Scores, level: float, bounds: Bounds) -> float:

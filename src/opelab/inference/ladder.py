@@ -139,7 +139,7 @@ def _gaps(lower: Scores, higher: Sequence[Scores]) -> list[_Gap]:
         difference = other.minus(lower)
         closing = difference.extreme[difference.value < 0] / len(difference.influence)
         spread = max(spread, difference.standard_error)
-        noise = math.hypot(spread, closing) * (1 + FEW / other.effective_size)
+        noise = math.hypot(spread, closing) * (1 + FEW / other.effective_units)
         gaps.append(_Gap(difference.value, noise, _audible(noise, REACH * lower.standard_error)))
     return gaps
 
@@ -200,5 +200,6 @@ def mixture(one: Scores, other: Scores) -> Scores:
         one,
         value=one.value + share * gap,
         influence=influence * divide(spread, norm(influence)),
+        unwidened=(1 - share) * one.exact_influence + share * other.exact_influence,
         bias=_between(one.bias, other.bias, share).plus(Margins(abs(gap) / 2, abs(gap) / 2)),
     )

@@ -80,7 +80,7 @@ def _least_mean(values: Floats, constraints: Floats, shares: Floats, budget: flo
     for _ in range(200):
         scale = best + b[0]
         terms = values + constraints @ b
-        if terms.min() < 1e-12:
+        if min(terms.min(), scale) < 1e-12:
             break  # the least mean is the least point
         mean, squares = _moments(constraints / terms[:, None], shares)
         gradient = scale * mean

@@ -42,11 +42,10 @@ class Samples:
 
     @classmethod
     def bootstrap(cls, data: Trajectories, n_samples: int, rng: np.random.Generator) -> Samples:
-        n_groups = min(data.n_episodes, MAX_GROUPS)
+        n_groups = min(data.n_units, MAX_GROUPS)
         picks = rng.integers(n_groups, size=(n_groups, n_samples)) * n_samples
         draws = np.bincount((picks + np.arange(n_samples)).ravel(), minlength=picks.size)
-        group = rng.permutation(data.n_episodes) % n_groups
-        return cls(data, group, draws.reshape(picks.shape).astype(np.float64))
+        return cls(data, data.folds(n_groups, rng), draws.reshape(picks.shape).astype(np.float64))
 
     def mean(self, by_episode: Floats) -> Floats:
         """(samples,) the mean over episodes."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Array, Floats, Ints, chunks, factorize, sum_by
+from opelab.data.arrays import Array, Floats, Ints, chunks, factorize, log, sum_by
 from opelab.data.states import number_states
 from opelab.function_classes import BestHeldOut
 from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal, rows_of_frequent_actions
@@ -18,6 +18,7 @@ MAX_ROWS, MAX_PROBABILITIES = 100_000, 10**7  # that a model learns from
 MAX_KEPT_PROBABILITIES = 3 * 10**7  # past this only the logged action's is kept
 MAX_OPTIONS = 100  # actions whose being allowed is a predictor
 DETERMINISTIC = 0.97  # the mean probability of the logged actions; a rule's edges are blurred
+TELLING_ODDS = 20  # a likelihood ratio that held-out rows reach by chance at most once in as many
 STRENGTHS = 2.0 ** np.arange(-6, 13)  # of a prior on counts, in rows
 LIKENESSES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)  # the target's share in it
 
@@ -27,8 +28,8 @@ Model = Callable[[Ints], Array]  # from rows to probabilities (rows, actions)
 def with_estimated_behavior(data: Trajectories, seed: int = 0) -> Trajectories:
     rng = np.random.default_rng([seed, 4])
     folds = rng.permutation(data.n_rows) % N_FOLDS
-    if data.n_episodes >= N_FOLDS:
-        folds = np.repeat(rng.permutation(data.n_episodes) % N_FOLDS, data.lengths)
+    if data.n_units >= N_FOLDS:
+        folds = data.folds(N_FOLDS, rng).repeat(data.lengths)
     n_sampled = min(data.n_rows, MAX_ROWS, MAX_PROBABILITIES // data.n_actions)
     sample = np.sort(rng.choice(data.n_rows, n_sampled, replace=False))
     if data.space is None or BestHeldOut().is_table_for(data):
@@ -71,6 +72,20 @@ def is_deterministic(data: Trajectories) -> bool:
     """Whether the log was made by a rule that left nothing to chance."""
     probs, least = data.behavior_probs, DETERMINISTIC if data.behavior_is_estimated else 1 - 1e-6
     return probs is not None and data.n_actions > 1 and bool(probs.mean() >= least)
+
+
+def may_be_the_target(data: Trajectories) -> bool:
+    """Whether the log cannot tell the two policies apart: they differ only by rounding, or the
+    target predicts the logged actions nearly as well as estimated propensities do."""
+    if (logged := data.behavior_probs) is None:
+        return False
+    if data.behavior_is_estimated:
+        return bool(data.row_sample_weights @ log(data.ratios) >= -np.log(TELLING_ODDS))
+    wanted = data.ratios * logged
+    if (gap := np.abs(wanted - logged).max()) > 0.5e-2:
+        return False
+    digits = int(-np.log10(2 * gap + 1e-12))  # to which they agree
+    return digits >= 6 or any(np.allclose(x, x.round(digits), 0, 1e-7) for x in (logged, wanted))
 
 
 def _among_allowed(data: Trajectories, rows: Ints, probs: Array) -> Array:

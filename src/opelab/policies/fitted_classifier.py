@@ -29,13 +29,14 @@ def classifier_policy(model: Any, method: str, space: StateSpace) -> Callable[[A
     places = _places(names, space)
 
     def policy(seen: Any) -> Array:
-        columns = list(seen.values() if isinstance(seen, dict) else seen.reshape(len(seen), -1).T)
+        is_array = isinstance(seen, np.ndarray)
+        columns = list(seen.reshape(len(seen), -1).T) if is_array else [seen[x] for x in seen]
         if names:
             import pandas
 
             inputs = pandas.DataFrame({x: columns[i] for x, i in zip(names, places, strict=True)})
         else:
-            inputs = np.array(columns, dtype=object if isinstance(seen, dict) else None).T
+            inputs = np.array(columns, dtype=None if is_array else object).T
         answer = np.asarray(getattr(model, method)(inputs))
         return answer if method == "predict_proba" else answer.reshape(-1, 1) == model.classes_
 
@@ -60,6 +61,6 @@ def _places(names: list[str], space: StateSpace) -> list[int]:
     if lacking:
         raise DataError(
             f"the target takes the feature '{lacking[0]}', which is not among the log's; "
-            f"add it, as with --column obs_{fold(lacking[0])}={lacking[0]}"
+            f"name all of them, as with --features {','.join(names)[:200]}"
         )
     return [known[fold(name)] for name in names]

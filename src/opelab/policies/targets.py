@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,9 @@ from opelab.configs import imported
 from opelab.data import DataError, Trajectories
 from opelab.data.arrays import Array, Floats, unmasked
 from opelab.data.reading.action_labels import is_whole
+from opelab.data.states import UNKNOWN
 from opelab.policies.action_sets import by_name, by_position, spread, with_same_actions
+from opelab.policies.answers import Answer, ask, names_in
 from opelab.policies.basic import Policy
 from opelab.policies.coercion import as_policy
 from opelab.policies.fitted_classifier import classifier_of, classifier_policy
@@ -27,8 +29,8 @@ def with_target(data: Trajectories, target: Any) -> Trajectories:
     """`target` is "uniform", "columns:PREFIX", a file or frame with a row for each state, a
     callable, torch module or classifier, "module:name" for one of those, one probability for each
     action, or a row of them for each state."""
-    if columns := target_columns(target):
-        return _from_columns(data, columns)
+    if family := target_family(target):
+        return _from_columns(data, family)
     if isinstance(target, str) and target.casefold() == "uniform":
         return _uniform(data)
     if (
@@ -43,25 +45,32 @@ def with_target(data: Trajectories, target: Any) -> Trajectories:
     if isinstance(target, str | os.PathLike) or hasattr(target, "columns"):
         _require_states(data, "a table")
         names, by_state = read_policy_table(target, data)
-        return _by_state(*by_name(data, names), by_state, None)
+        data, labels = by_name(data, names)
+        return _with_probs(data, spread(by_state, labels, data.labels)[data.states], None)
     if callable(target):
-        return _from_policy(data, as_policy(target))
+        policy = as_policy(target)  # another function only for a torch module, which takes arrays
+        has_names = data.source is not None and data.source.has_named_features
+        return _from_policy(data, policy, takes_frame=has_names and policy is target)
     return _from_numbers(data, target)
 
 
-def target_columns(target: Any) -> dict[str, str]:
-    """The mapping that "columns:PREFIX" stands for. Other targets have none."""
+def target_family(target: Any) -> str | None:
+    """PREFIX* for "columns:PREFIX". Other targets have none."""
     if not (isinstance(target, str) and target.startswith(FROM_COLUMNS)):
-        return {}
-    return {"target_prob_*": target.removeprefix(FROM_COLUMNS).rstrip("*") + "*"}
+        return None
+    return target.removeprefix(FROM_COLUMNS).rstrip("*") + "*"
 
 
-def _from_columns(data: Trajectories, columns: dict[str, str]) -> Trajectories:
-    if data.with_columns is None:
-        raise DataError(f"these episodes did not come from a table, so they have no {FROM_COLUMNS}")
-    other = data.with_columns(columns)
-    if not (data.n_rows == other.n_rows and np.array_equal(data.rewards, other.rewards)):
+def check_unchanged(data: Trajectories, read_again: Trajectories) -> None:
+    if not np.array_equal(data.rewards, read_again.rewards):
         raise DataError("the log has changed since it was read; read it again")
+
+
+def _from_columns(data: Trajectories, family: str) -> Trajectories:
+    if data.source is None:
+        raise DataError(f"these episodes did not come from a table, so they have no {FROM_COLUMNS}")
+    other = data.source.for_target(family)
+    check_unchanged(data, other)
     data, other = with_same_actions([data, other])
     return _with_probs(data, other.target_probs, None)
 
@@ -79,7 +88,7 @@ def _uniform(data: Trajectories) -> Trajectories:
 
 
 def _from_numbers(data: Trajectories, target: Any) -> Trajectories:
-    names = _names_in(target)
+    names = names_in(target)
     try:
         probs = unmasked(list(target.values()) if isinstance(target, Mapping) else target)
     except TypeError, ValueError:
@@ -121,66 +130,45 @@ def _from_classifier(data: Trajectories, model: Any, method: str) -> Trajectorie
                 "action"
             )
         classes = []
-    return _from_policy(data, policy, classes)
+    return _from_policy(data, policy, classes, takes_frame=hasattr(model, "feature_names_in_"))
 
 
 def _from_policy(
-    data: Trajectories, policy: Policy, classes: Iterable[object] = ()
+    data: Trajectories, policy: Policy, classes: Sequence[object] = (), *, takes_frame: bool = False
 ) -> Trajectories:
     _require_states(data, "a callable")
     space, states = data.numbered_states()
-    # A label that is only ever reached, such as a goal, may be one that the policy does not know.
-    asked = (
-        np.arange(space.size) if space.features is not None else np.flatnonzero(np.bincount(states))
-    )
-    batches = np.split(asked, range(BATCH, len(asked), BATCH))
-    answers = [_answer(policy, space.as_given(batch), len(batch)) for batch in batches]
-    first, names = answers[0]
-    if any(probs.shape[1] != first.shape[1] or own != names for probs, own in answers):
+    # A state that is only ever reached, such as a goal, may be one that the policy does not know.
+    row_of_state = np.full(space.size, UNKNOWN)
+    row_of_state[states] = np.arange(data.n_rows)
+    asked, source = np.flatnonzero(row_of_state != UNKNOWN), data.source if takes_frame else None
+    frame = source.states_frame(data, row_of_state[asked]) if source else None
+
+    def answer_to(first: int) -> Answer:
+        batch = asked[at := slice(first, first + BATCH)]
+        seen = space.as_given(batch) if frame is None else frame.iloc[at].reset_index(drop=True)
+        return ask(policy, seen, len(batch), data.labels)
+
+    answers = list(map(answer_to, range(0, len(asked), BATCH)))
+    names = list(dict.fromkeys(name for answer in answers for name in answer.names))
+    if len({0 if answer.names else answer.values.shape[1] for answer in answers}) > 1:
         raise DataError("the target policy must give the same actions, in one order, every time")
-    by_state = np.zeros((space.size, first.shape[1]))
-    by_state[asked] = np.concatenate([probs for probs, _ in answers])
-    if names or (names := list(classes)):
-        data, labels = by_name(data, names)
+    if names or classes:
+        wider, labels = by_name(data, names or classes)
     else:
-        labels = (data := by_position(data, by_state.shape[1])).labels
-    wider = data.labels
+        labels = (wider := by_position(data, answers[0].values.shape[1])).labels
+    actions = wider.labels
+    by_state = np.zeros((space.size, len(actions)))
+    by_state[asked] = np.concatenate([answer.among(actions, labels) for answer in answers])
+    empty = None if frame is None else frame.iloc[:0]
 
     def off_the_log(seen: Array) -> Array:
-        return spread(_answer(policy, seen, len(seen))[0], labels, wider)
+        given = seen if empty is None else type(empty)(seen, columns=empty.columns)
+        return ask(policy, given, len(seen), actions).among(actions, labels)
 
     takes_features = space.features is not None and not space.has_categories
-    return _by_state(data, labels, by_state, off_the_log if takes_features else None)
-
-
-def _answer(policy: Policy, seen: Any, n_seen: int) -> tuple[Floats, list[object]]:
-    """The probabilities, and the actions' names if they come with them."""
-    try:
-        answer: Any = policy(seen)
-        names = _names_in(answer)
-        if isinstance(answer, Mapping):
-            answer = np.ma.column_stack(
-                [np.resize(x, n_seen) if not np.ndim(x) else x for x in answer.values()]
-            )
-        probs = unmasked(answer)
-    except Exception as error:
-        problem = f"the target policy failed on a batch of {n_seen} observations: {error!r}"
-        raise DataError(problem) from error
-    if probs.ndim != 2 or len(probs) != n_seen:
-        raise DataError(
-            f"the target policy gave shape {probs.shape} for {n_seen} observations; "
-            "it must give each a probability for every action"
-        )
-    return probs, names
-
-
-def _names_in(by_action: Any) -> list[object]:
-    """Of a frame, a dict or a pandas series. Its own 0, 1, 2, ... are no names."""
-    if not hasattr(by_action, "columns") and hasattr(by_action, "keys"):
-        names = by_action.keys()
-    else:
-        names = getattr(by_action, "columns", ())
-    return [] if type(names).__name__ == "RangeIndex" else list(names)
+    takes_features &= empty is None or all(kind.kind == "f" for kind in empty.dtypes)
+    return _with_probs(wider, by_state[states], off_the_log if takes_features else None)
 
 
 def _require_states(data: Trajectories, what: str) -> None:
@@ -194,14 +182,6 @@ def _everywhere(data: Trajectories, probs: Floats) -> Trajectories:
         return np.broadcast_to(probs, (len(observations), len(probs)))
 
     return _with_probs(data, policy(data.actions), policy)
-
-
-def _by_state(
-    data: Trajectories, labels: tuple[str, ...], by_state: Floats, policy: Policy | None
-) -> Trajectories:
-    return _with_probs(
-        data, spread(by_state, labels, data.labels)[data.numbered_states()[1]], policy
-    )
 
 
 def _with_probs(data: Trajectories, probs: Array, policy: Policy | None) -> Trajectories:

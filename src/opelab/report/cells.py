@@ -40,6 +40,7 @@ class Cell:
     traceback: str | None = None
     was_killed: bool = False  # by a signal from outside, so that it may succeed another time
     warnings: list[str] = field(default_factory=list)  # about a user's logs
+    verdict: str = ""  # on a user's log, by the first seed
     # The status and metrics of a cell that was read from MLflow, which has no whole trials.
     summary: tuple[str, dict[str, float]] | None = None
 

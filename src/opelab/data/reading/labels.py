@@ -124,6 +124,14 @@ def label_key(label: str) -> str:
     return re.sub(_POINT_ZERO, r"\1", plain)
 
 
+def by_case(labels: Array) -> Ints:
+    """(labels,) one number for those that share a key."""
+    if labels.dtype != object:
+        return np.arange(len(labels))
+    groups: dict[str, int] = {}
+    return np.array([groups.setdefault(label_key(x), len(groups)) for x in labels], dtype=np.int64)
+
+
 def merged(labels: Labels, groups: Ints) -> Labels:
     """Each of the `groups` (values,) is one label, with its commonest spelling; but -1 is none."""
     counts = np.bincount(labels.codes[labels.codes >= 0], minlength=len(groups))

@@ -3,13 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import NamedTuple
 
+from opelab.data.outcomes import REWARD, parse_metric
 from opelab.errors import DataError
 
 ROLES = (
     *("episode", "step", "state", "action", "reward", "behavior_prob"),
     *("terminated", "truncated", "next_state", "target_action", "target_prob", "weight"),
 )
+_OF_STATES = ("state", "next_state", "obs_", "next_obs_")
 FAMILIES = ("obs_", "next_obs_", "behavior_prob_", "target_prob_", "allowed_")
 # What surrounds a name or a label without showing: spaces of all widths, byte-order marks and NUL.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u2060\ufeff"
@@ -20,17 +24,55 @@ def fold(text: str) -> str:
     return re.sub(r"\s+", "_", plain).replace("behaviour_prob", "behavior_prob")
 
 
+def own_name(column: str) -> str:
+    """For a column that is asked for as the file names it, whatever role it may also have."""
+    return f":{fold(column)}"
+
+
+class Named(NamedTuple):
+    """The file's own names of the columns that count only if they are asked for."""
+
+    features: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ()  # as NAME[:lower]
+    by: tuple[str, ...] = ()
+    cluster: str | None = None
+    targets: tuple[str, ...] = ()  # families of columns, as PREFIX*
+
+    @property
+    def groups(self) -> list[str]:
+        return [*self.by, *([] if self.cluster is None else [self.cluster])]
+
+    @property
+    def others(self) -> list[str]:
+        """The single columns that are not features, nor the reward."""
+        metrics = [name for name, _ in map(parse_metric, self.metrics) if fold(name) != REWARD]
+        return [*metrics, *self.groups]
+
+
+NONE_NAMED = Named()
+
+
 class Names:
     """`mapping` is from our names to the file's, where a closing * stands for any ending. Without
     `is_log`, any column may be wanted."""
 
-    def __init__(self, mapping: Mapping[str, str], *, is_log: bool = True) -> None:
+    def __init__(
+        self, mapping: Mapping[str, str], named: Named = NONE_NAMED, *, is_log: bool = True
+    ) -> None:
         self.mapping = {fold(ours): fold(str(theirs)) for ours, theirs in mapping.items()}
         for ours, theirs in self.mapping.items():
             if ours not in ROLES and not ours.startswith(FAMILIES):
                 known = ", ".join([*ROLES, *(f"{family}*" for family in FAMILIES)])
                 raise DataError(f"--column {ours}={theirs}: '{ours}' must be one of {known}")
-        self._names = {*ROLES} - {"weight"} | {*self.mapping.values()}
+        if named.features and any(ours.startswith(_OF_STATES) for ours in self.mapping):
+            raise DataError("--features and --column both say what the state is; give one of them")
+        self.named, features = named, list(map(fold, named.features))
+        self._names = {*ROLES} - {"weight"} | {*self.mapping.values(), *map(fold, named.others)}
+        self._names |= {
+            *features,
+            *(f"next_{name}" for name in features),
+            *map(fold, named.targets),
+        }
         self._prefixes = (*FAMILIES, *(x[:-1] for x in self._names if x.endswith("*")))
         self._holders = {
             name[:end]
@@ -62,10 +104,7 @@ class Names:
                 if name == theirs or (theirs.endswith("*") and name.startswith(theirs[:-1]))
             ]
             if not found:
-                problem = (
-                    f"there is no such column; it has {', '.join(filter(None, headers))[:300]}"
-                )
-                raise DataError(problem, column=theirs, place=source)
+                raise _no_such_column(theirs, headers, source)
             mapped += found
         families = tuple(ours[:-1] for ours in self.mapping if ours.endswith("*"))
         names = {name for name, _ in mapped}
@@ -76,8 +115,53 @@ class Names:
             if name != "weight"
             and not (name.startswith("target_") and folded[position].startswith("behavior_"))
         }
-        return mapped + [
+        roles = mapped + [
             (name, position)
             for position, name in enumerate(folded)
             if name not in names and position not in positions and not name.startswith(families)
         ]
+        if self.named.features:
+            roles = _with_features(roles, self.named.features, headers, source)
+        for wanted, column in {fold(column): column for column in self.named.others}.items():
+            if wanted not in folded:
+                raise _no_such_column(column, headers, source)
+            roles += [(own_name(column), at) for at, name in enumerate(folded) if name == wanted]
+        return roles
+
+
+def _with_features(
+    roles: list[tuple[str, int]], features: tuple[str, ...], headers: list[str], source: str
+) -> list[tuple[str, int]]:
+    """These are the state, in place of any columns that are named as one."""
+    folded, chosen = [fold(header) for header in headers], list[int]()
+    for feature in features:
+        whole = re.escape(fold(feature).removesuffix("*")) + ".*" * feature.endswith("*")
+        # A list or a record was taken apart.
+        found = [at for at, name in enumerate(folded) if re.fullmatch(whole, name)] or [
+            at for at, name in enumerate(folded) if re.fullmatch(rf"{whole}_\d+", name)
+        ]
+        if not found:
+            raise _no_such_column(feature, headers, source)
+        chosen += [at for at in found if at not in chosen]
+    for role, at in roles:
+        if role in ("action", "reward") and at in chosen:
+            problem = f"this is the {role}, which is not known before acting; name other features"
+            raise DataError(problem, column=headers[at], place=source)
+    reached = {f"next_{folded[at]}" for at in chosen}
+    return [
+        *((f"obs_{folded[at]}", at) for at in chosen),
+        *(
+            (name.replace("next_", "next_obs_", 1), at)
+            for at, name in enumerate(folded)
+            if name in reached and at not in chosen
+        ),
+        *((f"unused {role}" if role.startswith(_OF_STATES) else role, at) for role, at in roles),
+    ]
+
+
+def _no_such_column(name: str, headers: list[str], source: str) -> DataError:
+    spellings = {fold(header): header for header in headers if header}
+    close = get_close_matches(fold(name), spellings, n=1, cutoff=0.75)
+    listed = ", ".join(spellings.values())[:300]
+    hint = f"did you mean {spellings[close[0]]}?" if close else f"it has {listed}"
+    return DataError(f"there is no such column; {hint}", column=name, place=source)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from opelab.data.arrays import Array, Bools, Floats, Ints
 from opelab.data.reading.labels import (
     Labels,
-    label_key,
+    by_case,
     matches,
     merged,
     read_labels,
@@ -33,6 +33,15 @@ class Observations(NamedTuple):
     columns: tuple[Column, ...] = ()
 
 
+def state_columns(table: Table) -> list[str]:
+    if "state" in table:
+        return ["state"]
+    names = table.family("obs_")
+    if all(name.removeprefix("obs_").isdecimal() for name in names):
+        names.sort(key=lambda name: int(name.removeprefix("obs_")))  # obs_10 comes after obs_9
+    return names
+
+
 def read_observations(
     table: Table, order: Ints, last_rows: Ints, *, is_typed: bool
 ) -> Observations | None:
@@ -40,10 +49,8 @@ def read_observations(
     dataset is, text is a category even where it spells a number."""
     if "state" in table:
         return _states(table, order, last_rows)
-    if not (names := table.family("obs_")):
+    if not (names := state_columns(table)):
         return None
-    if all(name.removeprefix("obs_").isdecimal() for name in names):
-        names.sort(key=lambda name: int(name.removeprefix("obs_")))  # obs_10 comes after obs_9
     if len(names) * table.n_rows > MAX_FEATURE_ENTRIES:
         problem = f"rows times features must be at most {MAX_FEATURE_ENTRIES:,}; give fewer"
         raise DataError(problem, column="obs_*", place=table.name)
@@ -70,7 +77,7 @@ def _states(table: Table, order: Ints, last_rows: Ints) -> Observations:
     has_next = "next_state" in table
     codes, labels = _with_next(table, "state", last_rows if has_next else None)
     table.refuse(codes[: table.n_rows] < 0, "state", "a label is needed here; fill it in")
-    groups = _by_case(labels)
+    groups = by_case(labels)
     if (clash := np.flatnonzero(np.bincount(groups)[groups] > 1)).size:
         rare = clash[np.bincount(codes[codes >= 0])[clash].argmin()]
         other = next(x for x in clash if groups[x] == groups[rare] and x != rare)
@@ -104,7 +111,7 @@ def _feature(
             finals = table.numbers(f"next_{name}", optional=True)[last_rows]
         return (), values, finals
     labels = _with_next(table, name, last_rows)
-    codes, categories = merged(labels, _by_case(labels.values))
+    codes, categories = merged(labels, by_case(labels.values))
     if variants := sorted(set(labels.values) - set(categories)):
         table.notes.append(
             f"In '{table.header(name)}', these count as categories that are spelt alike but for "
@@ -121,10 +128,3 @@ def _with_next(table: Table, name: str, last_rows: Ints | None) -> Labels:
         return read_labels([own], named=True)
     reached = taken(table.cells(f"next_{name}"), last_rows)
     return read_labels([own, reached], named=True, may_say_none=bool(whole_numbers(own)))
-
-
-def _by_case(labels: Array) -> Ints:
-    if labels.dtype != object:
-        return np.arange(len(labels))
-    groups: dict[str, int] = {}
-    return np.array([groups.setdefault(label_key(x), len(groups)) for x in labels], dtype=np.int64)

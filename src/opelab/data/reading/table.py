@@ -1,8 +1,10 @@
 """A table's columns as numbers, flags, labels or times, with each fault located."""
 
+import copy
 import os
 from collections import Counter
 from functools import cached_property
+from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
@@ -10,8 +12,9 @@ import pyarrow as pa
 
 from opelab.data.arrays import Bools, Floats, Ints
 from opelab.data.reading.labels import Labels, Spellings, as_text, matches, read_labels
-from opelab.data.reading.names import PADDING, Names
+from opelab.data.reading.names import PADDING, Names, own_name
 from opelab.data.reading.numerals import Numbers, either_way, read_numbers, shows_decimals
+from opelab.data.reading.parts import find_parts
 from opelab.data.reading.source import Cells, as_numpy
 from opelab.data.reading.sources import open_source
 from opelab.errors import DataError
@@ -23,16 +26,28 @@ _LABELS = ("episode", "state", "next_state", "action", "target_action")
 class Table:
     def __init__(self, source: object, names: Names, name: str = "the frame") -> None:
         self.name = str(source) if isinstance(source, str | os.PathLike) else name
-        columns, self.n_rows, self.place = open_source(source, names, self.name)
+        self._source, self.n_rows, self.place = open_source(source, names, self.name)
         if not self.n_rows:
             raise DataError("it has 0 rows; give a header and at least one row", place=self.name)
-        self.headers = [header for header, _ in columns]
-        positions = names.positions(self.headers, self.name)
-        self._columns = {name: columns[position] for name, position in positions}
+        self.headers = [header for header, _ in self._source]
+        is_file = isinstance(source, str | os.PathLike)
+        self.is_text = is_file and find_parts(Path(self.name))[1] != "parquet"
         self.notes: list[str] = []  # what the user should know of how it was read
-        self._mapping = names.mapping
+        self._used: set[int] = set()  # positions, under any names
+        self._take(names)
+
+    def _take(self, names: Names) -> None:
+        positions = names.positions(self.headers, self.name)
+        self.names, self._positions = names, dict(positions)
+        self._columns = {name: self._source[position] for name, position in positions}
         self._read: set[str] = set()
         self._repeated = {n for n, count in Counter(n for n, _ in positions).items() if count > 1}
+
+    def renamed(self, names: Names) -> Table:
+        """The same cells in other roles."""
+        other = copy.copy(self)
+        other._take(names)
+        return other
 
     def __contains__(self, name: str) -> bool:
         return name in self._columns
@@ -41,21 +56,25 @@ class Table:
         return [name for name in self._columns if name.startswith(prefix) and name != prefix]
 
     def unread(self) -> list[str]:
-        headers = (x for name, (x, _) in self._columns.items() if name and name not in self._read)
-        return [header.strip(PADDING) for header in headers]
+        unread = {at for name, at in self._positions.items() if name} - self._used
+        return [self.headers[at].strip(PADDING) for at in sorted(unread)]
+
+    def are_one_column(self, name: str, other: str) -> bool:
+        return self._positions[name] == self._positions[other]
 
     def header(self, name: str) -> str:
         """Of a column that was read, or else of the family that stood in for it."""
         return (
             self._columns[name][0].strip(PADDING)
             if name in self._read
-            else self._mapping.get(f"{name}_*", f"{name}_*")
+            else self.names.mapping.get(f"{name}_*", f"{name}_*")
         )
 
     def cells(self, name: str) -> Cells:
         if name in self._repeated:
             raise DataError("two columns have this name; rename one", column=name, place=self.name)
         self._read.add(name)
+        self._used.add(self._positions[name])
         return self._columns[name][1]
 
     def refuse(self, bad: Bools, name: str, problem: str, rows: Ints | None = None) -> None:
@@ -100,8 +119,9 @@ class Table:
         return shows_decimals(self._numeric_cells(), ",")
 
     def _numeric_cells(self) -> list[Cells]:
-        columns = (cells for name, (_, cells) in self._columns.items() if name not in _LABELS)
-        return [cells for cells in columns if cells is not None]
+        names = [*_LABELS, *map(own_name, self.names.named.groups)]
+        others = {*self._positions.values()} - {self._positions.get(name) for name in names}
+        return [cells for at in others if (cells := self._source[at][1]) is not None]
 
     def flags(self, name: str) -> Bools:
         if pa.types.is_boolean((cells := self.cells(name)).type):

@@ -9,7 +9,7 @@ report.html          the page that `opelab report` would make
 0/fingerprints.json  of any further files, which only running the job showed
 0/result.json        its cells; the job is done once this exists
 0/reopened.json      an earlier result, while its killed cells are tried again
-0/<cell>/            what the cell learned, as seed_<n>.npz
+0/<cell>/            what the cell learned, as seed_<n>.npz; and any verdict, as .json and .html
 """
 
 import itertools

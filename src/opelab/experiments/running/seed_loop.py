@@ -20,8 +20,9 @@ from hydra.core.utils import configure_log, env_override, setup_globals
 from omegaconf import OmegaConf
 
 from opelab.data import Trajectories
-from opelab.estimators import DirectMethod, Estimator
-from opelab.evaluation.question import make_problem
+from opelab.estimators import DirectMethod, Estimator, Problem
+from opelab.evaluation.decision import TARGET
+from opelab.evaluation.evaluating import Run
 from opelab.experiments.configs.settings import Config
 from opelab.experiments.folder.witness import WITNESS
 from opelab.experiments.running.components import build_estimator, build_function_class, check
@@ -29,7 +30,7 @@ from opelab.experiments.running.garbage import collect_if_due
 from opelab.experiments.running.shared_work import Busy, SharedProblem, Store
 from opelab.experiments.running.trials import save_learned, with_trial
 from opelab.experiments.running.worker import Working
-from opelab.experiments.worlds import Simulation, build_world
+from opelab.experiments.worlds import Logs, Simulation, build_world
 from opelab.files import WriteError
 from opelab.function_classes import BestHeldOut
 from opelab.report.cells import Cell
@@ -130,7 +131,7 @@ class Job:
         config, data = self._config, self._data(seed)
         if config["propensities"] == "estimated":
             data = replace(data, behavior_probs=None, behavior_dist=None)
-        alone = make_problem(
+        problems = self._world.problems(
             data,
             config["gamma"],
             function_class=self._function_class,
@@ -139,21 +140,29 @@ class Job:
             **self._world.interval_settings,
         )
         key = self._key("n_episodes", "gamma", "function_class", "history", "propensities")
-        problem = SharedProblem(alone, store=self._store, key=key, wait=wait)
+        problem = SharedProblem(problems.pop(TARGET), store=self._store, key=key, wait=wait)
         # The other job has this seed's features too, so the seed's later cells are left to it.
         with suppress(Busy):
             for name in names:
                 with self._working_on(name):
-                    self._run_cell(name, problem)
+                    self._run_cell(name, problem, problems)
 
-    def _run_cell(self, name: str, problem: SharedProblem) -> None:
+    def _run_cell(self, name: str, problem: SharedProblem, baselines: dict[str, Problem]) -> None:
         estimator, config = self._estimators[name], self._config
         seconds = problem.time_to_evaluate(estimator)
         estimate = problem.report(estimator, with_interval=config["intervals"])
         WITNESS.count_named_files()
+        cell, stem = self._cells[name], None
         if problem.seed < config["seed"] + config["mlflow"]["artifact_seeds"]:
-            save_learned(self._folder / name / f"seed_{problem.seed}.npz", estimate)
-        self._update(with_trial(self._cells[name], problem, estimate, seconds))
+            stem = self._folder / name / f"seed_{problem.seed}"
+            save_learned(stem.with_suffix(".npz"), estimate)
+        cell = with_trial(cell, problem, estimate, seconds)
+        if isinstance(self._world, Logs):
+            from opelab.experiments.running.verdicts import with_verdict  # no simulator needs it
+
+            run = Run(TARGET, problem, {name: estimator}, {name: estimate}, config["intervals"])
+            cell = with_verdict(cell, run, baselines, self._world.risk, stem)
+        self._update(cell)
         self._done.add((name, problem.seed))
 
     @contextmanager

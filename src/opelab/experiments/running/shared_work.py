@@ -93,7 +93,7 @@ class SharedProblem(Problem):
     """A Problem whose Q functions come from the store, and whose clock counts their fits."""
 
     def __init__(self, alone: Problem, *, store: Store, key: str, wait: bool) -> None:
-        super().__init__(**alone.settings)
+        super().__init__(**alone.settings, sibling=alone.sibling)
         self._store, self._key, self._wait = store, key, wait
         self._fit_seconds: dict[str, float] = {}
         self._charged: set[str] = set()

@@ -30,7 +30,7 @@ def warm_up() -> None:
 
 def _compile_for_logs() -> None:
     """Each layout of the arrays has machine code of its own."""
-    from opelab.evaluation.evaluating import evaluate  # it loads Arrow, which starts a thread
+    from opelab.api import evaluate  # it loads Arrow, which starts a thread
 
     simulated = Simulator(lambda: ToyGraph(3, True), 3).log(
         Fixed([0.5, 0.5]), Fixed([0.4, 0.6]), 16, 0

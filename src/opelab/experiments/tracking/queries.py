@@ -49,6 +49,7 @@ def cell_of(run: Any) -> Cell:
         is_direct=tags["opelab.kind"] == "direct",
         truth=metrics.get("truth"),
         truth_error=metrics.get("truth_se", 0.0),
+        verdict=tags.get("opelab.verdict", ""),
         summary=(tags["opelab.status"], metrics),
     )
     return format_1.with_unstated_settings(cell) if tags["opelab.format"] == "1" else cell

@@ -59,6 +59,8 @@ class Tracker:
                 "opelab.mse": _readable_mse(cell),
                 "mlflow.runColor": styles([cell.name])[cell.name].colour,  # else one for each run
             }
+            if cell.verdict:
+                tags["opelab.verdict"] = cell.verdict
             if cell.was_killed:
                 tags[KILLED] = "true"
             name = self._labels.name(cell, planned)

@@ -35,6 +35,7 @@ class Series:
     n_joined: int = 0  # a line joins so many of the points, from the first
     is_level: bool = False  # its one point's value holds all the way across
     column_width: float = 0.0  # if set, each point is the top of a column
+    bar_width: float = 0.7
 
 
 @dataclass(frozen=True)
@@ -48,3 +49,5 @@ class Chart:
     is_sideways: bool = False  # with categories as rows; so it is too if their names need it
     span: tuple[float, float] | None = None  # of values, to be shaded
     has_diagonal: bool = False
+    reference: float | None = None  # a value that is always in view, with a dashed line
+    row_height: float | None = None  # if it is sideways; by default rows fill a least height

@@ -4,6 +4,8 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import matplotlib.style
 from matplotlib.collections import PolyCollection
@@ -20,7 +22,7 @@ from opelab.report.wording import code_point, shortened
 
 POINTS_PER_INCH = 72
 COLUMN_INCHES = 3.3
-DOTS_PER_INCH = 300
+DOTS_PER_INCH, SCREEN_DOTS_PER_INCH = 300, 170
 MAX_NAME = 100
 SETTINGS = {
     "pdf.fonttype": 42,  # TrueType: publishers refuse Type 3, which is matplotlib's default
@@ -36,8 +38,8 @@ def figure_files(charts: Iterable[Chart]) -> Iterator[tuple[str, bytes]]:
     taken: set[str] = set()
     for chart in charts:
         taken.add(name := _name(chart, taken))
-        with matplotlib.style.context(["default", SETTINGS]):  # whatever a matplotlibrc says
-            figure = _figure(chart)
+        with _plain_style():
+            figure = _figure([chart])
             pdf, png = io.BytesIO(), io.BytesIO()
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
             figure.savefig(png, format="png", dpi=DOTS_PER_INCH)
@@ -53,19 +55,40 @@ def _name(chart: Chart, taken: set[str]) -> str:
     return next(one for one in itertools.chain([name], numbered) if one not in taken)
 
 
-def _figure(chart: Chart) -> Figure:
-    canvas = _FigureCanvas(COLUMN_INCHES * POINTS_PER_INCH)
-    height = draw(chart, canvas)
-    canvas.axes.set(xlim=(0, canvas.width), ylim=(height, 0))
-    canvas.figure.set_size_inches(COLUMN_INCHES, height / POINTS_PER_INCH)
-    return canvas.figure
+def stacked(charts: Iterable[Chart]) -> Figure:
+    """One below another, each under its title."""
+    with _plain_style():
+        return _figure([replace(chart, heading=chart.title) for chart in charts])
+
+
+def _plain_style() -> AbstractContextManager[None]:
+    """Whatever a matplotlibrc says."""
+    return matplotlib.style.context(["default", SETTINGS])
+
+
+def _figure(charts: Sequence[Chart]) -> Figure:
+    figure = _ShownFigure(dpi=SCREEN_DOTS_PER_INCH)
+    canvases = [_FigureCanvas(figure, COLUMN_INCHES * POINTS_PER_INCH) for _ in charts]
+    heights = list(map(draw, charts, canvases, strict=True))
+    total = sum(heights)
+    for canvas, height, foot in zip(canvases, heights, itertools.accumulate(heights), strict=True):
+        canvas.axes.set(xlim=(0, canvas.width), ylim=(height, 0))
+        canvas.axes.set_position((0, 1 - foot / total, 1, height / total))
+    figure.set_size_inches(COLUMN_INCHES, total / POINTS_PER_INCH)
+    return figure
+
+
+class _ShownFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook can show a plain figure only once pyplot has made one."""
+        self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
 
 
 class _FigureCanvas(Canvas):
-    def __init__(self, width: float) -> None:
+    def __init__(self, figure: Figure, width: float) -> None:
         super().__init__(width)
-        self.figure = Figure()
-        self.axes = self.figure.add_axes((0, 0, 1, 1))
+        self.axes = figure.add_axes((0, 0, 1, 1))
         self.axes.set_axis_off()
         self._font = FontProperties(family="DejaVu Sans", size=FONT_SIZE)  # matplotlib has it
         self._glyphs = get_font(findfont(self._font))

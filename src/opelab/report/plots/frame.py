@@ -55,8 +55,9 @@ class Frame:
         points = [(series, point) for series in chart.series for point in series.points]
         places = [point.across for series, point in points if not series.is_level]
         values = [point.value for _, point in points]
+        values += [] if chart.reference is None else [chart.reference]
         for _, point in points:
-            if point.bar and point.value:
+            if point.bar and point.value is not None and (point.value or not chart.values.is_log):
                 # A bar that nears 0 runs off the foot of a log axis, and does not stretch it.
                 low = max(point.bar[0], point.value / 4) if chart.values.is_log else point.bar[0]
                 values += [low, point.bar[1]]
@@ -70,9 +71,9 @@ class Frame:
         flat_band = partial(band_size, is_flat=True)
         if self.is_sideways:
             row = LINE_HEIGHT + LANE / 2 * max(self.n_lanes - 1, 0)
-            self.bottom = (
-                self.top + max(row * len(chart.across.categories), HEIGHT / 2) + level_room
-            )
+            n_rows = len(chart.across.categories)
+            row = chart.row_height or max(row, HEIGHT / 2 / n_rows)
+            self.bottom = self.top + row * n_rows + level_room
             self._y = self.across = across((self.top, self.bottom - level_room), band_size, PAD)
         else:
             self.bottom = self.top + HEIGHT

@@ -2,7 +2,7 @@
 
 import itertools
 
-from opelab.report.plots.canvas import LINE_HEIGHT, Canvas
+from opelab.report.plots.canvas import INK, LINE_HEIGHT, Canvas
 from opelab.report.plots.chart import Chart, Point, Series
 from opelab.report.plots.frame import LANE, PAD, TO_BASELINE, Frame
 from opelab.report.plots.styles import DASHED, GREY, Place
@@ -18,6 +18,9 @@ def draw(chart: Chart, canvas: Canvas) -> float:
         low, high = map(values.clipped, chart.span)
         canvas.box(frame.at(across.start, low), frame.at(across.end, high), SPAN)
     height = frame.draw()
+    if chart.reference is not None:
+        ends = [frame.at(x, values.clipped(chart.reference)) for x in (across.start, across.end)]
+        canvas.line(ends, INK, 0.6, DASHED)
     if chart.has_diagonal:
         low, high = max(across.limits[0], values.limits[0]), min(across.limits[1], values.limits[1])
         if low < high:
@@ -77,7 +80,7 @@ class _Marks:
                 canvas.box(self.place(point), frame.at(*foot), colour)
             if point.bar and point.value not in frame.values.bands:
                 ends = [frame.at(across, frame.values.clipped(x)) for x in point.bar]
-                canvas.line(ends, colour, 0.7)
+                canvas.line(ends, colour, series.bar_width)
 
     def _across(self, point: Point) -> float:
         if self.series.is_level:

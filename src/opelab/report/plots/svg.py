@@ -16,16 +16,16 @@ WIDTH = 330
 _WIDTHS = dict.fromkeys(" !'(),-./:;I[]fijlrt|", 0.38) | dict.fromkeys("#%&+<=>@MWmw…", 0.95)
 
 
-def data_uri(chart: Chart) -> str:
-    """For a page. As an image, nothing in it can run."""
-    return f"data:image/svg+xml;base64,{base64.b64encode(render(chart).encode()).decode()}"
+def data_uri(chart: Chart, width: float = WIDTH) -> str:
+    """For a page. As an image, nothing in it can run. A narrower one shows larger type."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(render(chart, width).encode()).decode()}"
 
 
-def render(chart: Chart) -> str:
-    canvas = _SvgCanvas(WIDTH)
+def render(chart: Chart, width: float = WIDTH) -> str:
+    canvas = _SvgCanvas(width)
     height = draw(chart, canvas)
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height:.0f}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height:.0f}" '
         f'font-family="sans-serif" font-size="{FONT_SIZE}" fill="{INK}" stroke-linejoin="round">\n'
         + "\n".join(canvas.elements)
         + "\n</svg>"

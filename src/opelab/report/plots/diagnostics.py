@@ -1,4 +1,4 @@
-"""Charts of an evaluation."""
+"""Charts of an evaluation's estimates and weights."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ BLUE, RED = "#0072b2", "#d55e00"
 LINE, REFERENCE = Style(BLUE), Style(GREY, dash=DASHED)
 
 
-def log_charts(result: Evaluation) -> list[Chart]:
+def diagnostic_charts(result: Evaluation) -> list[Chart]:
     charts = [_estimates(result)] if result.recommended else []
     if result.diagnostics["ess"] > 0:
         charts.append(_weights(result))

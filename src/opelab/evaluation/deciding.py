@@ -1,0 +1,60 @@
+"""From a target and a baseline to the lift in each metric and segment, and the risk."""
+
+import math
+from dataclasses import replace
+
+from opelab.data.outcomes import REWARD
+from opelab.evaluation.appraisal import Appraiser, Contrast
+from opelab.evaluation.auto import Auto
+from opelab.evaluation.decision import Decision, Outcome, Risk
+from opelab.evaluation.risk import tail
+from opelab.evaluation.segments import segments
+from opelab.inference.ladder import climb
+
+
+def decide(
+    target: Appraiser, baseline: Appraiser | None, risk: float | None, n_candidates: int
+) -> Decision:
+    """With no `baseline`, it is the behaviour policy. Only the reward's verdict allows for there
+    being other candidates: a guardrail should not be harder to trip because of them."""
+    data, main = target.problem.data, _contrast(target, baseline, REWARD)
+    outcomes = {REWARD: _outcome(main, n_candidates)}
+    outcomes |= {x: _outcome(_contrast(target, baseline, x), 1) for x in data.further_metrics}
+    of_baseline = baseline.problem if baseline else None
+    return Decision(
+        outcomes[REWARD],
+        {name: outcomes[name] for name in data.metrics},
+        segments(_by_episode(main, target, baseline), target.problem, of_baseline)
+        if data.segments
+        else {},
+        None if risk is None else _risk(target, baseline, risk),
+        data.reward_name,
+        _rests_on_model(main),
+    )
+
+
+def _contrast(target: Appraiser, baseline: Appraiser | None, metric: str) -> Contrast:
+    return target[metric].against(baseline[metric] if baseline else None)
+
+
+def _outcome(contrast: Contrast, n_claims: int) -> Outcome:
+    lift, is_lower = contrast.lift(n_claims), contrast.terms.lower_is_better
+    return Outcome(*contrast.target.estimate, lift, contrast.baseline.estimate, is_lower)
+
+
+def _by_episode(main: Contrast, target: Appraiser, baseline: Appraiser | None) -> Contrast:
+    """A jackknife says nothing of single episodes. Then `auto` says how segments differ."""
+    if main.ladder and any(rung.scores.is_by_episode for rung in main.ladder):
+        return main
+    return _contrast(
+        replace(target, estimator=Auto()), baseline and replace(baseline, estimator=Auto()), REWARD
+    )
+
+
+def _risk(target: Appraiser, baseline: Appraiser | None, share: float) -> Risk:
+    other = tail((baseline or target).problem, share, as_logged=baseline is None)
+    return Risk(**vars(tail(target.problem, share)), level=share, baseline=other)
+
+
+def _rests_on_model(contrast: Contrast) -> bool:
+    return bool(contrast.ladder) and climb(contrast.ladder).rung.depth < math.inf

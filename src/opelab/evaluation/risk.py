@@ -1,0 +1,102 @@
+"""The worst episodes: a quantile of the return, and the mean beyond it (CVaR).
+
+Both come from means of functions of the return, under the episodes' final weights.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opelab.data.arrays import Floats
+from opelab.estimators import Problem
+from opelab.estimators.importance import logged_weights
+from opelab.estimators.weighted_scores import Overlap, final_influence, overlap_of, weighted_scores
+from opelab.estimators.weights import StepWeights
+from opelab.evaluation.decision import Interval, Tail
+from opelab.inference import Range, Scores, interval
+
+N_CUTS, N_DRAWN = 5, 120
+ROUNDING = 1e-9  # ten shares of 0.01 must reach 0.1
+
+
+def tail(problem: Problem, share: float, *, as_logged: bool = False) -> Tail:
+    """Of the worst `share` of the target's episodes, or with `as_logged` the behaviour's."""
+    weights = logged_weights(problem) if as_logged else problem.step_weights
+    if weights.failure():
+        return Tail()
+    overlap = Overlap(weights.effective_sample_size(), 0.0, None, 0.0)
+    gains = _Gains(problem, weights, overlap if as_logged else overlap_of(problem, weights, False))
+    quantile = gains.quantile(share)
+    cvar = gains.cvar(share, quantile)
+    return Tail(gains.as_returns(quantile), gains.as_returns(cvar), gains.drawn())
+
+
+type _Ends = tuple[float, float, float]  # a value and its interval
+
+
+class _Gains:
+    """The returns, negated if less is better, so that the worst are the lowest."""
+
+    def __init__(self, problem: Problem, weights: StepWeights, overlap: Overlap) -> None:
+        self._problem, self._weights, self._overlap = problem, weights, overlap
+        self._sign = sign = -1 if problem.data.lower_is_better() else 1
+        self._shares, self._gains = weights.final_shares(), sign * problem.returns
+        self._bounds = problem.bounds.of_function(lambda x: sign * x, self._gains)
+        self._design_effect = Scores.of(self._gains, 1, groups=problem.data.clusters).design_effect
+
+    def quantile(self, share: float) -> _Ends:
+        """Its interval holds each gain that may be the least with `share` at or below it."""
+        whole = self._gains[~self._problem.data.censored]
+        cuts = np.union1d(whole, self._bounds.possible)
+
+        def first_to_reach(end: int) -> float:
+            def chance(cut: float) -> float:
+                return self._mean_of(lambda x: np.where(x <= cut, 1.0, 0.0), (0.0, 1.0))[end]
+
+            return cuts[bisect_left(cuts, share, hi=len(cuts) - 1, key=chance)]
+
+        value = float(self._quantiles(self._gains, share * (1 - ROUNDING)))
+        return value, min(first_to_reach(1), value), max(first_to_reach(0), value)
+
+    def cvar(self, share: float, quantile: _Ends) -> _Ends:
+        """The greatest q + E min(G - q, 0) / share, which is at the quantile (Rockafellar and
+        Uryasev, 2000). Each end is the greatest too, over the quantile's interval."""
+
+        def ends_at(q: float) -> Floats:
+            return q + np.divide(self._mean_of(lambda x: np.minimum(x - q, 0)), share)
+
+        at, low, high = quantile
+        value = at + float(self._shares @ np.minimum(self._gains - at, 0)) / share
+        ends = np.max([ends_at(q) for q in {at, *np.linspace(low, high, N_CUTS)}], axis=0)
+        lower, upper = np.clip(ends, self._bounds.possible[0], high)
+        return value, min(lower, value), max(upper, value)
+
+    def as_returns(self, ends: _Ends) -> Interval:
+        value, *others = (self._sign * float(x) + 0.0 for x in ends)
+        return Interval(value, *sorted(others))
+
+    def drawn(self) -> list[tuple[float, float]]:
+        """Evenly spaced quantiles of the return, as the corners of a staircase."""
+        quantiles = self._quantiles(self._problem.returns, (np.arange(N_DRAWN) + 0.5) / N_DRAWN)
+        levels, counts = np.unique(quantiles, return_counts=True)
+        corners = np.column_stack([counts.cumsum() - counts, counts.cumsum()]).ravel() / N_DRAWN
+        return list(zip(levels.repeat(2).tolist(), corners.tolist(), strict=True))
+
+    def _quantiles(self, values: Floats, chances: Floats | float) -> Any:
+        return np.quantile(values, chances, weights=self._shares, method="inverted_cdf")
+
+    def _mean_of(self, function: Callable[[Floats], Floats], stated: Range | None = None) -> Range:
+        """The interval, for a monotone function."""
+        problem, values = self._problem, function(self._gains)
+        bounds = self._bounds.of_function(function, values, stated)
+        mean = float(self._shares @ values)
+        influence = final_influence(self._weights, values, normalise=True)
+        scores = weighted_scores(problem, mean, influence, self._overlap, None, bounds)
+        # A cluster that the log lacks may lie further into the tail than any logged one. So its
+        # design effect is taken between the tail's and the returns'.
+        together = max(self._design_effect / scores.design_effect, 1) ** 0.5
+        scores = replace(scores, extreme=scores.extreme.times(together))
+        return interval(scores, problem.level, bounds)

@@ -1,0 +1,1 @@
+"""What an evaluation of a user's log says: in words, tables and a page."""

@@ -1,0 +1,166 @@
+"""The answer to "should we ship it?", in words that name no estimator."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from opelab.evaluation.decision import BEHAVIOR, Decision, Lift, Outcome, Verdict
+from opelab.evaluation.diagnostics import FEW_EFFECTIVE, conflicts
+from opelab.evaluation.ranking import Ranking
+from opelab.evaluation.result import Evaluation
+from opelab.report.logs.numbers import figure, percent
+from opelab.report.wording import shortened
+
+SIGNS = {Verdict.BETTER: "▲", Verdict.WORSE: "▼", Verdict.UNCLEAR: "?"}
+MAX_LABEL, MAX_NAMED = 40, 3
+NOTABLE_SHARE = 0.001
+
+
+@dataclass(frozen=True)
+class Summary:
+    verdict: Verdict
+    has_catch: bool  # a guardrail gets worse, or a segment is harmed
+    sentence: str
+    details: list[str]
+    guardrails: list[tuple[Verdict, str]]
+    caveats: list[str]  # what could make it wrong, gravest first
+
+
+def summary(outcome: Evaluation | Ranking[Any]) -> Summary:
+    result = outcome.evaluations[outcome.leader] if isinstance(outcome, Ranking) else outcome
+    decision, lift, level = result.decision, result.lift, result.diagnostics["level"]
+    claim, remarks = _of_one("the new policy", lift), list[str]()
+    if isinstance(outcome, Ranking):
+        claim, remarks = _of_several(outcome)
+    if catches := _catches(decision):
+        link = "but" if lift.verdict is Verdict.BETTER else "and"
+        claim += f", {link} {' and '.join(catches)}"
+    return Summary(
+        lift.verdict,
+        bool(catches),
+        f"{claim[0].upper()}{claim[1:]}.",
+        [*_size(decision, level), *_what_would_settle(lift), *remarks],
+        [(x.lift.verdict, _guardrail(name, x)) for name, x in guardrails(decision).items()],
+        list(_caveats(result)),
+    )
+
+
+def guardrails(decision: Decision) -> dict[str, Outcome]:
+    return {name: x for name, x in decision.metrics.items() if x is not decision.main}
+
+
+def policy_name(name: str) -> str:
+    return "the current policy" if name == BEHAVIOR else f"“{label(name)}”"
+
+
+def label(text: str) -> str:
+    return shortened(text, MAX_LABEL)
+
+
+def _of_one(subject: str, lift: Lift) -> str:
+    other = policy_name(lift.baseline)
+    if lift.verdict is Verdict.UNCLEAR:
+        return f"it is unclear whether {subject} beats {other}"
+    return f"{subject} is {lift.verdict} than {other}"
+
+
+def _of_several(ranking: Ranking[Any]) -> tuple[str, list[str]]:
+    """The claim, and remarks on the other candidates."""
+    results = {x: ranking.evaluations[x] for x in ranking.order if x != ranking.baseline}
+    lift, leader, n = results[ranking.leader].lift, policy_name(ranking.leader), len(results)
+    other, remarks = policy_name(ranking.baseline), []
+    if n == 1:
+        return _of_one(leader, lift), []
+    if all(x.lift.verdict is Verdict.WORSE for x in results.values()):
+        return f"all {n} candidates are worse than {other}; {leader} loses least", []
+    if lift.verdict is not Verdict.BETTER:
+        return f"it is unclear whether any of {n} candidates beats {other}; {leader} leads", []
+    if ranking.close_rivals:
+        rivals = _listed([policy_name(name) for name in ranking.close_rivals])
+        remarks.append(f"Of the {n} candidates, it is not shown to beat {rivals}.")
+    is_safe = (
+        x.lift.verdict is Verdict.BETTER and not _catches(x.decision) for x in results.values()
+    )
+    safe = [policy_name(name) for name, flag in zip(results, is_safe, strict=True) if flag]
+    if safe and leader not in safe:
+        remarks.append(f"Better too, with no harm shown: {_listed(safe)}.")
+    best = f"{leader} is the best of {n} candidates and better than {other}"
+    return best if ranking.best else _of_one(leader, lift), remarks
+
+
+def _catches(decision: Decision) -> list[str]:
+    metrics = guardrails(decision).items()
+    worse = [label(name) for name, x in metrics if x.lift.verdict is Verdict.WORSE]
+    harmed = [
+        f"{label(column)} = {label(name)}"
+        for column, segments in decision.segments.items()
+        for name, segment in segments.items()
+        if segment.harmed
+    ]
+    catches = [f"{_listed(worse, len(worse))} get{'s' * (len(worse) == 1)} worse"] * bool(worse)
+    # That parts of a loss are losses is no news.
+    is_news = harmed and decision.main.lift.verdict is not Verdict.WORSE
+    return catches + [f"it harms {_listed(harmed)}"] * bool(is_news)
+
+
+def _listed(names: list[str], most: int = MAX_NAMED) -> str:
+    shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def _size(decision: Decision, level: float) -> list[str]:
+    lift, name = decision.main.lift, label(decision.reward_name)
+    if lift.value is None:
+        return ["The log gives no number for one of the two."]
+    units, share = figure(lift.interval, signed=True), percent(lift.relative)
+    text = f"Lift in {name} per episode{' (less is better)' * decision.main.lower_is_better}: "
+    text += units.text + f" ({share.text})" * bool(share.text)
+    if not units.aside:
+        return [f"{text}, with no interval."]
+    return [
+        f"{text}. {100 * level:g}% interval: {units.aside}{f' ({share.aside})' * bool(share.text)}."
+    ]
+
+
+def _what_would_settle(lift: Lift) -> Iterator[str]:
+    if lift.verdict is not Verdict.UNCLEAR or lift.lower is None or lift.upper is None:
+        return
+    if not lift.lower <= 0 <= lift.upper:
+        yield "That could be chance, since the most promising of several was picked."
+    if lift.beyond_log:
+        yield "No amount of this data would settle it: the log never goes where the policy would."
+    elif lift.episodes_needed is None:
+        yield "The log shows no difference between them."
+    else:
+        more = f"{lift.episodes_needed:,} more episodes"
+        yield f"If the lift is as estimated, about {more} would settle it."
+
+
+def _guardrail(name: str, outcome: Outcome) -> str:
+    lift = outcome.lift
+    size = share if (share := percent(lift.relative)).text else figure(lift.interval, signed=True)
+    return f"{label(name)}: {lift.verdict}, {size}"
+
+
+def _caveats(result: Evaluation) -> Iterator[str]:
+    figures, is_estimated = result.diagnostics, result.diagnostics["propensities"] == "estimated"
+    n_clusters, n = figures["n_clusters"], figures["n_episodes"]
+    if (unsupported := figures["unsupported_mass"] or 0) > NOTABLE_SHARE:
+        yield f"{unsupported:.1%} of the policy's choices are never made in the log."
+    if conflicts(result):
+        yield "Two ways of estimating it disagree, so the log may be wrong or incomplete."
+    if is_estimated:
+        yield "The logged choices may have depended on something that the log lacks."
+    if (n_clusters or n) < FEW_EFFECTIVE:
+        yield f"It rests on only {n_clusters or n} {'clusters' if n_clusters else 'episodes'}."
+    elif (ess := figures.get("ess", n)) < min(FEW_EFFECTIVE, n / 2):
+        yield f"Only about {ess:.0f} logged episodes resemble the policy's from start to end."
+    if result.decision.rests_on_model and figures["horizon"] > 1:
+        yield "Something unlogged may carry over from step to step."
+    if figures["n_censored"]:
+        yield f"{figures['n_censored']:,} episodes were cut short, and may differ from the rest."
+    if n_clusters is None:
+        yield "If users have several episodes each, the interval may be too narrow."
+    if not is_estimated:
+        yield "The logged probabilities may be wrong."
+    yield "The future may differ from the logged period."
