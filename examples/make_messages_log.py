@@ -55,11 +55,11 @@ def simulate(
         probs = acting(engagement, fatigue)
         action = (probs.cumsum(axis=1)[:, :2] < rng.random((n, 1))).sum(axis=1)
         is_sent, is_push = action > 0, action == 2
-        effect = (is_sent + is_push * 1.0) * (0.3 + 0.6 * np.tanh(engagement) + 0.5 * liking)
+        effect = (is_sent + is_push * 1.0) * (0.6 + np.tanh(engagement) + 0.5 * liking)
         usual = 3 + 2 * (plan == 1) + 0.5 * engagement - 0.3 * np.tanh(fatigue) + liking
-        revenue = usual + effect - 2.5 * is_push * (plan == 2) + rng.normal(0, 1, n)
+        revenue = usual + effect - 3.5 * is_push * (plan == 2) + rng.normal(0, 1, n)
         clicked = rng.random(n) < is_sent * expit(engagement - 0.5 * fatigue - 1)
-        leaves = rng.random(n) < expit(-4 + 0.6 * fatigue + 1.5 * is_push)
+        leaves = rng.random(n) < expit(-4.2 + 0.6 * fatigue + 1.3 * is_push)
         columns = {
             **{"episode": np.arange(n), "step": day, "user": user, "plan": PLANS[plan]},
             **{"engagement": engagement, "fatigue": fatigue, "action": ACTIONS[action]},

@@ -138,7 +138,7 @@ def test_a_page_for_logs(tmp_path):
     page = (tmp_path / "evaluation.html").read_text()
     assert html.escape(json.loads(done.stdout)["diagnostics"]["reason"], quote=False)[:20] in page
     assert "<b>" not in page
-    assert len(images(page)) == 4
+    assert len(images(page)) == 5
     targets = ("--target", "uniform", "--target", "new=columns:target_prob_", "--estimator", "fqe")
     opelab(tmp_path, "evaluate", log, *targets, "--report", "two.html", check=True)
     assert "new - uniform" in (tmp_path / "two.html").read_text()

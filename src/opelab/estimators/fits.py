@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from opelab.data.arrays import Ints, stable_order
-from opelab.data.outcomes import REWARD
 from opelab.data.threads import side_by_side
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import Moments, Rewards, combined, moments, reward_moments
@@ -33,16 +32,15 @@ def rows_by_fold(problem: Problem, n_folds: int) -> list[Ints]:
 
 
 @shared
-def _rewards_by_fold(problem: Problem, metric: str, n_folds: int) -> list[list[Rewards]]:
-    asked = problem if metric == REWARD else problem.for_metric(metric)
-    of_rows = partial(reward_moments, asked, representation(problem))
+def _rewards_by_fold(problem: Problem, n_folds: int) -> list[dict[str, list[Rewards]]]:
+    of_rows = partial(reward_moments, problem, representation(problem))
     return side_by_side(of_rows, rows_by_fold(problem, n_folds), problem.data.n_rows)
 
 
 @shared
 def _moments_by_fold(problem: Problem, n_folds: int) -> list[Moments]:
     main = problem.main or problem
-    rewards = _rewards_by_fold(main.sibling or main, problem.metric, n_folds)
+    rewards = [fold[problem.metric] for fold in _rewards_by_fold(main.sibling or main, n_folds)]
     if problem.main is not None:
         parts = zip(_moments_by_fold(problem.main, n_folds), rewards, strict=True)
         return [part._replace(rewards=own) for part, own in parts]

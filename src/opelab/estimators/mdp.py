@@ -6,6 +6,7 @@ import numpy as np
 
 from opelab.data import StateSpace
 from opelab.data.arrays import Array, Floats, Ints, divide
+from opelab.data.outcomes import REWARD
 from opelab.data.states import UNKNOWN
 from opelab.estimators.base import DirectMethod
 from opelab.estimators.bellman import Bellman
@@ -50,7 +51,7 @@ class MDP(DirectMethod):
         sums = moments(
             problem,
             features,
-            reward_moments(problem, features, rows),
+            reward_moments(problem, features, rows)[REWARD],
             data.first_rows,
             imagined,
             chosen,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints
+from opelab.data.outcomes import REWARD
 from opelab.data.states import UNKNOWN
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import Transitions
@@ -66,9 +67,18 @@ def moments(
     return Moments(_starts(problem, features, first_rows), rewards, moves)
 
 
-def reward_moments(problem: Problem, features: Representation, rows: Ints) -> list[Rewards]:
+def reward_moments(
+    problem: Problem, features: Representation, rows: Ints
+) -> dict[str, list[Rewards]]:
+    """Of the reward and each further metric, in one pass."""
+    names = list(problem.data.further_metrics)
+    metrics = [problem, *map(problem.for_metric, names)]
     periods = features.periods.split(problem.data.steps, rows)
-    return [_rewards(problem, features, rows[at]) for at in periods]
+    parts = [_rewards(metrics, features, rows[at]) for at in periods]
+    return {
+        name: [Rewards(gram, sums[index]) for gram, sums in parts]
+        for index, name in enumerate([REWARD, *names])
+    }
 
 
 def _starts(problem: Problem, features: Representation, rows: Ints) -> Starts:
@@ -80,11 +90,14 @@ def _starts(problem: Problem, features: Representation, rows: Ints) -> Starts:
     return Starts(mass, weights.sum())
 
 
-def _rewards(problem: Problem, features: Representation, rows: Ints) -> Rewards:
+def _rewards(metrics: list[Problem], features: Representation, rows: Ints) -> Rewards:
+    """With a row of sums for each metric."""
+
     def of_chunk(own: Ints, chunk: Rows) -> Rewards:
-        weights, actions = features.weights(own), problem.data.actions[own]
-        centred = problem.data.rewards[own] - problem.mean_reward
-        return Rewards(chunk.gram(weights, actions), chunk.sum_at(weights * centred, actions))
+        weights, actions = features.weights(own), metrics[0].data.actions[own]
+        centred = (one.data.rewards[own] - one.mean_reward for one in metrics)
+        sums = np.array([chunk.sum_at(weights * values, actions) for values in centred])
+        return Rewards(chunk.gram(weights, actions), sums)
 
     return total(of_chunk(rows[at], chunk) for at, chunk in features.basis.in_chunks(rows))
 

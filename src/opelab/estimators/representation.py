@@ -1,11 +1,13 @@
 """Learning a problem's features from a bounded sample of its rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from opelab.data import Trajectories
 from opelab.data.arrays import Array, Bools, Floats, Ints, divide, stable_order
+from opelab.data.outcomes import REWARD
 from opelab.data.states import UNKNOWN
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import moments, reward_moments
@@ -82,7 +84,8 @@ def _learned(problem: Problem) -> Representation:
         )
 
     def taught_by(basis: Basis) -> Examples:
-        *of_metrics, values = _values(problem, features._replace(basis=basis), examples.points)
+        fits = _fits_to_sample(problem, features._replace(basis=basis), examples.points)
+        values, *of_metrics = (_values(fit, examples.points) for fit in fits)
         labels = np.column_stack([examples.labels, hints, *(x[:, -1] for x in of_metrics), values])
         return replace(weighed, labels=labels, taught_by=taught_by)
 
@@ -187,24 +190,20 @@ def _periods(problem: Problem, inputs: Inputs, examples: Examples) -> Periods:
     return find_periods(inputs, steps, replace(examples, labels=labels), rng)
 
 
-def _fit_to_sample(problem: Problem, features: Representation, rows: Ints) -> Bellman:
+def _fits_to_sample(problem: Problem, features: Representation, rows: Ints) -> Iterator[Bellman]:
+    """Of the reward, and then of each further metric."""
     data, log = problem.data, transitions(problem)
     rows = rows[stable_order(data.actions[rows])]
     starts = data.first_rows[:: data.n_episodes // MAX_EXAMPLES + 1]
-    sums = moments(problem, features, reward_moments(problem, features, rows), starts, log, rows)
-    return Bellman(problem, features, log, sums)
+    rewards = reward_moments(problem, features, rows)
+    sums = moments(problem, features, rewards.pop(REWARD), starts, log, rows)
+    yield Bellman(problem, features, log, sums)
+    for name, own in rewards.items():
+        other = problem.for_metric(name)  # a fit does not keep it
+        yield Bellman(other, features, log, sums._replace(rewards=own))
 
 
-def _values(problem: Problem, features: Representation, rows: Ints) -> list[Floats]:
-    """Of each further metric, and last of the reward."""
-    fit, found = _fit_to_sample(problem, features, rows), []
-    for other in map(problem.for_metric, problem.data.further_metrics):
-        sums = fit.sums._replace(rewards=reward_moments(other, features, rows))
-        found.append(_values_by(Bellman(other, features, transitions(problem), sums), rows))
-    return [*found, _values_by(fit, rows)]
-
-
-def _values_by(fit: Bellman, rows: Ints) -> Floats:
+def _values(fit: Bellman, rows: Ints) -> Floats:
     """gamma V(s') at a few horizons, with V(s) itself before the last, since it has no noise."""
     problem, data = fit.problem, fit.problem.data
     steps_left = np.geomspace(1, data.horizon - 1, N_HORIZONS + 1)[1:].round().astype(np.int64)
@@ -217,7 +216,7 @@ def _values_by(fit: Bellman, rows: Ints) -> Floats:
 
 def _emphasised(problem: Problem, basis: Basis, guide: Basis, sample: Ints) -> Representation:
     """The target's visits, according to the weighted averages of a local `guide`."""
-    data, fit = problem.data, _fit_to_sample(problem, _plain(problem.data, guide), sample)
+    data, fit = problem.data, next(_fits_to_sample(problem, _plain(problem.data, guide), sample))
     occupancy = Occupancy(fit)
     theta = occupancy.reward_solvers[0].state_ratio(occupancy.by_period[0])
     chunks = guide.in_chunks(np.arange(data.n_rows))

@@ -146,11 +146,14 @@ class DenseRows(Rows):
     def cross(self, weights: Floats, actions: Ints, reached: Array, probs: Array) -> Moment:
         """The rows must be sorted by action, or they will be copied."""
         (n, p), m = self.design.shape, self._m
-        expected = np.empty((n, p + self._n_actions * m), dtype=np.float32)
-        expected[:, :p] = reached
-        own = expected[:, p:].reshape(n, self._n_actions, m)
+        expected = np.empty((n, p - m + self._n_actions * m), dtype=np.float32)
+        expected[:, : p - m] = reached[:, m:]
+        own = expected[:, p - m :].reshape(n, self._n_actions, m)
         np.multiply(_normalised(probs)[:, :, None], reached[:, None, :m], out=own)
-        return self._sums(expected, actions, self._weighted(weights))
+        sums = self._sums(expected, actions, self._weighted(weights))
+        # The first m shared columns are the sums of the actions' own.
+        leading = sums[:, p - m :].reshape(len(sums), self._n_actions, m).sum(axis=1)
+        return np.hstack([leading, sums])
 
     def _weighted(self, weights: Floats) -> Array:
         return self.design * weights.astype(np.float32)[:, None]

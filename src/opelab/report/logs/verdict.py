@@ -33,8 +33,7 @@ def summary(outcome: Evaluation | Ranking[Any]) -> Summary:
     if isinstance(outcome, Ranking):
         claim, remarks = _of_several(outcome)
     if catches := _catches(decision):
-        link = "but" if lift.verdict is Verdict.BETTER else "and"
-        claim += f", {link} {' and '.join(catches)}"
+        claim += (", but " if lift.verdict is Verdict.BETTER else "; ") + " and ".join(catches)
     return Summary(
         lift.verdict,
         bool(catches),
