@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from opelab.data.arrays import Floats
 from opelab.data.outcomes import REWARD
 from opelab.estimators import Estimator, Naive, Problem
 from opelab.estimators.control import advantage_control
@@ -55,7 +56,9 @@ class Appraiser:
         has_model = any(rung.is_model for rung in own.ladder)
         terms = Terms(problem.bounds, problem.level, self.problem.data.lower_is_better(metric))
         control = advantage_control(problem) if has_model else None
-        return Appraised(own, logged, control, self._may_be_behavior, terms)
+        return Appraised(
+            own, logged, control, problem.data.sample_weights, self._may_be_behavior, terms
+        )
 
     @cached_property
     def _may_be_behavior(self) -> bool:
@@ -76,6 +79,7 @@ class Appraised(NamedTuple):
     own: Appraisal
     logged: Appraisal
     control: Scores | None
+    weights: Floats | None  # the sample weights
     may_be_behavior: bool
     terms: Terms
 
@@ -95,7 +99,7 @@ class Appraised(NamedTuple):
         if gap.omits_fit and 0 < (error := gap.standard_error) < math.inf:
             luck = self.logged.ladder[0].scores.standard_error
             return gap.widened(gap.influence * math.hypot(1, luck / error))
-        return gap if self.control is None else gap.controlled_by(self.control)
+        return gap if self.control is None else gap.controlled_by(self.control, self.weights)
 
 
 def _appraise(

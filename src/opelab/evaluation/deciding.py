@@ -6,7 +6,7 @@ from dataclasses import replace
 from opelab.data.outcomes import REWARD
 from opelab.evaluation.appraisal import Appraiser, Contrast
 from opelab.evaluation.auto import Auto
-from opelab.evaluation.decision import Decision, Outcome, Risk
+from opelab.evaluation.decision import Decision, Outcome, Risk, Segment
 from opelab.evaluation.risk import tail
 from opelab.evaluation.segments import segments
 from opelab.inference.ladder import climb
@@ -20,13 +20,10 @@ def decide(
     data, main = target.problem.data, _contrast(target, baseline, REWARD)
     outcomes = {REWARD: _outcome(main, n_candidates)}
     outcomes |= {x: _outcome(_contrast(target, baseline, x), 1) for x in data.further_metrics}
-    of_baseline = baseline.problem if baseline else None
     return Decision(
         outcomes[REWARD],
         {name: outcomes[name] for name in data.metrics},
-        segments(_by_episode(main, target, baseline), target.problem, of_baseline)
-        if data.segments
-        else {},
+        _segments(main, target, baseline) if data.segments else {},
         None if risk is None else _risk(target, baseline, risk),
         data.reward_name,
         _rests_on_model(main),
@@ -42,13 +39,17 @@ def _outcome(contrast: Contrast, n_claims: int) -> Outcome:
     return Outcome(*contrast.target.estimate, lift, contrast.baseline.estimate, is_lower)
 
 
-def _by_episode(main: Contrast, target: Appraiser, baseline: Appraiser | None) -> Contrast:
+def _segments(
+    main: Contrast, target: Appraiser, baseline: Appraiser | None
+) -> dict[str, dict[str, Segment]]:
     """A jackknife says nothing of single episodes. Then `auto` says how segments differ."""
-    if main.ladder and any(rung.scores.is_by_episode for rung in main.ladder):
-        return main
-    return _contrast(
-        replace(target, estimator=Auto()), baseline and replace(baseline, estimator=Auto()), REWARD
-    )
+    whole = main
+    if not any(rung.scores.is_by_episode for rung in main.ladder):
+        other = replace(baseline, estimator=Auto()) if baseline else None
+        whole = _contrast(replace(target, estimator=Auto()), other, REWARD)
+    if not whole.ladder:  # the log does not reach the horizon, so the baseline has no value
+        return {}
+    return segments(whole, main, target.problem, baseline.problem if baseline else None)
 
 
 def _risk(target: Appraiser, baseline: Appraiser | None, share: float) -> Risk:

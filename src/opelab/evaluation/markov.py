@@ -86,7 +86,12 @@ def _is_explained_by(problem: Problem, labels: Ints) -> bool:
     room = max(min(GROUPS_PER_ROW * len(labels), MAX_GROUPS) // n_pairs, 7)
     if n_labels > room:
         labels, n_labels = labels * 48_271 % PRIME % room, room  # a full-period multiplier
-    by_group = _by_group(centred.pairs * n_labels + labels, n_pairs * n_labels, centred.errors)
+    groups, errors = centred.pairs * n_labels + labels, centred.errors
+    if (clusters := problem.data.clusters) is not None:  # a cluster's rows may agree in any case
+        n_units = problem.data.n_units
+        keys, places = factorize(groups * n_units + clusters.repeat(problem.data.lengths))
+        groups, errors = keys // n_units, sum_by(places, errors, len(keys))
+    by_group = _by_group(groups, n_pairs * n_labels, errors)
     sums, squares, fourths, counts = by_group.T
     # Centring makes a pair's errors slightly anticorrelated; the last term adds that back.
     others = (counts.reshape(n_pairs, -1) - 1).clip(0) * squares.reshape(n_pairs, -1)

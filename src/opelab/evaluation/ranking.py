@@ -7,17 +7,18 @@ from typing import Any
 from opelab.data.outcomes import REWARD
 from opelab.evaluation.appraisal import Contrast
 from opelab.evaluation.decision import BEHAVIOR, Interval, Verdict
-from opelab.evaluation.result import Evaluation, decided, plain
+from opelab.evaluation.result import Decided, Evaluation, plain
 
 _CLARITY = (Verdict.BETTER, Verdict.UNCLEAR, Verdict.WORSE)
 
 
-class Ranking[Result: Evaluation]:
+class Ranking[Result: Evaluation](Decided):
     """`order` is best first, and ends with any that have no number. `differences[a, b]` is a's
     value less b's, for b later in `order` or "behavior".
 
-    `leader` is the first of those with the best verdict against the baseline. It is also `best` if
-    the log shows it to beat that and every other candidate, allowing for its having been picked.
+    `leader` is the first of those with the best verdict against the baseline, and the decision is
+    about it. It is also `best` if the log shows it to beat the baseline and every other candidate,
+    allowing for its having been picked.
     """
 
     def __init__(self, evaluations: dict[str, Result], baseline: str) -> None:
@@ -35,6 +36,7 @@ class Ranking[Result: Evaluation]:
             self.differences |= {} if found.value is None else {(a, b): found}
         candidates = [name for name in self.order if name != baseline]
         self.leader = min(candidates, key=lambda x: _CLARITY.index(evaluations[x].lift.verdict))
+        self.decision = evaluations[self.leader].decision
         rivals = [name for name in candidates if name != self.leader]
         self.close_rivals = [
             name
@@ -48,11 +50,10 @@ class Ranking[Result: Evaluation]:
 
     @property
     def best(self) -> str | None:
-        is_better = self.evaluations[self.leader].lift.verdict is Verdict.BETTER
+        is_better = self.lift.verdict is Verdict.BETTER
         return self.leader if is_better and not self.close_rivals else None
 
     def to_dict(self) -> dict[str, Any]:
-        """The lift and all that goes with it are the leader's."""
         differences = [
             {"candidate": a, "minus": b, **gap._asdict()}
             for (a, b), gap in self.differences.items()
@@ -64,7 +65,7 @@ class Ranking[Result: Evaluation]:
                 "candidates": {name: self.evaluations[name].to_dict() for name in self.order},
                 "leader": self.leader,
                 "best": self.best,
-                **decided(self.evaluations[self.leader].decision),
+                **self._decided(),
             }
         )
 

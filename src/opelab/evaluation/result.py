@@ -14,7 +14,32 @@ from opelab.evaluation.decision import Decision, Interval, Lift, Outcome, Risk, 
 from opelab.evaluation.evaluating import Run
 
 
-class Evaluation(Mapping[str, Estimate]):
+class Decided:
+    """The parts of a decision, by their keys in the JSON."""
+
+    decision: Decision
+
+    @property
+    def lift(self) -> Lift:
+        return self.decision.main.lift
+
+    @property
+    def metrics(self) -> dict[str, Outcome]:
+        return self.decision.metrics
+
+    @property
+    def segments(self) -> dict[str, dict[str, Segment]]:
+        return self.decision.segments
+
+    @property
+    def risk(self) -> Risk | None:
+        return self.decision.risk
+
+    def _decided(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("lift", "metrics", "segments", "risk")}
+
+
+class Evaluation(Decided, Mapping[str, Estimate]):
     """Estimates by name. The diagnostics and the decision are worked out on first use.
 
     The baseline is the behaviour policy, unless one is given. The target is one of `n_candidates`.
@@ -56,24 +81,8 @@ class Evaluation(Mapping[str, Estimate]):
         return {name: getattr(self, name) for name in self._KEPT}
 
     @cached_property
-    def decision(self) -> Decision:
+    def decision(self) -> Decision:  # type: ignore[override]
         return decide(self.appraiser, *self._question)
-
-    @property
-    def lift(self) -> Lift:
-        return self.decision.main.lift
-
-    @property
-    def metrics(self) -> dict[str, Outcome]:
-        return self.decision.metrics
-
-    @property
-    def segments(self) -> dict[str, dict[str, Segment]]:
-        return self.decision.segments
-
-    @property
-    def risk(self) -> Risk | None:
-        return self.decision.risk
 
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
@@ -93,14 +102,9 @@ class Evaluation(Mapping[str, Estimate]):
                 "recommended": self.recommended,
                 "diagnostics": self.diagnostics,
                 "warnings": self.warnings,
-                **decided(self.decision),
+                **self._decided(),
             }
         )
-
-
-def decided(decision: Decision) -> dict[str, Any]:
-    parts = {"metrics": decision.metrics, "segments": decision.segments, "risk": decision.risk}
-    return plain({"lift": decision.main.lift, **parts})
 
 
 def plain(value: Any) -> Any:

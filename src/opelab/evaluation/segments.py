@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints, divide, offsets_of, stable_order
 from opelab.data.outcomes import Segments
 from opelab.estimators import Problem
+from opelab.estimators.control import ratio_control
 from opelab.estimators.multistep import FEWEST_EFFECTIVE
 from opelab.estimators.support import chances_of_leaving
 from opelab.evaluation.appraisal import Appraisal, Contrast
 from opelab.evaluation.decision import Interval, Segment, Verdict
 from opelab.inference import Margins, Scores, interval
-from opelab.inference.ladder import Rung, climb
+from opelab.inference.ladder import FEW, Rung, climb
 
 
 def segments(
-    whole: Contrast, target: Problem, baseline: Problem | None
+    whole: Contrast, total: Contrast, target: Problem, baseline: Problem | None
 ) -> dict[str, dict[str, Segment]]:
-    """`baseline` is none for the behaviour policy. A segment counts as harmed among all of them."""
+    """From the scores of `whole`, averaging to `total`. `baseline` is none for the behaviour
+    policy. A segment counts as harmed among all of them."""
     columns = target.data.segments
     n_claims = sum(len(column.labels) for column in columns.values())
 
@@ -29,10 +32,18 @@ def segments(
         return Segment(found.value, found.lower, found.upper, size, lift, is_harmed)
 
     def of_column(column: Segments) -> dict[str, Segment]:
-        contrasts = _Split(column, target.data.sample_weights).contrasts(whole, target, baseline)
+        split = _Split(column, target.data.sample_weights)
+        contrasts = split.contrasts(whole, total, target, baseline)
         return dict(zip(column.labels, map(segment, contrasts), strict=True))
 
     return {name: of_column(column) for name, column in columns.items()}
+
+
+class _Policy(NamedTuple):
+    """How a target's actions stand to the log's, in each segment."""
+
+    leaving: Floats  # the chance of an unsupported step
+    controls: list[Scores | None]
 
 
 class _Split:
@@ -43,54 +54,68 @@ class _Split:
         self._shares = np.bincount(column.codes, sample_weights) / len(column.codes)
 
     def contrasts(
-        self, whole: Contrast, target: Problem, baseline: Problem | None
+        self, whole: Contrast, total: Contrast, target: Problem, baseline: Problem | None
     ) -> Iterator[Contrast]:
-        bounds, level, _ = whole.terms
-        leaving = [
-            chances_of_leaving(policy, self._members) if policy else np.zeros(len(self._shares))
-            for policy in (target, baseline)
-        ]
+        (bounds, level, _), one, other = whole.terms, self._policy(target), self._policy(baseline)
 
         def appraised(of_all: Appraisal, scores: Scores, doubt: Margins) -> Appraisal:
             (rung,) = ladder = _alone(scores, doubt)
             estimate = Interval(scores.value, *interval(rung.scores, level, bounds))
             return Appraisal(of_all.name, estimate, ladder)
 
-        for own, other, gap, *chances in zip(
-            self._scores(whole.target.ladder, whole.target.estimate.value, leaving[0]),
-            self._scores(whole.baseline.ladder, whole.baseline.estimate.value, leaving[1]),
-            self._scores(whole.ladder, whole.gap, leaving[0] + leaving[1]),
-            *leaving,
+        for own, theirs, gap, *chances in zip(
+            self._scores(whole.target.ladder, total.target.estimate.value, [one]),
+            self._scores(whole.baseline.ladder, total.baseline.estimate.value, [other]),
+            self._scores(whole.ladder, total.gap, [one, other]),
+            one.leaving,
+            other.leaving,
             strict=True,
         ):
             # What is little of the log may be all of a segment.
             of_own = bounds.likely_room(own.value).times(chances[0])
-            of_other = bounds.likely_room(other.value).times(chances[1])
+            of_theirs = bounds.likely_room(theirs.value).times(chances[1])
             yield replace(
                 whole,
                 target=appraised(whole.target, own, of_own),
-                baseline=appraised(whole.baseline, other, of_other),
-                ladder=_alone(gap, of_own.plus(of_other.mirrored)),
+                baseline=appraised(whole.baseline, theirs, of_theirs),
+                ladder=_alone(gap, of_own.plus(of_theirs.mirrored)),
             )
 
-    def _scores(self, ladder: Sequence[Rung], whole: float | None, leaving: Floats) -> list[Scores]:
-        """Each segment climbs a ladder of its own, since the model may fit one and not another.
-        They are then moved to average to the whole, the least certain furthest."""
-        parts = divide(leaving, self._shares @ leaving, 1.0).clip(max=1)
-        found = [
-            climb([self._within(rung, members, part) for rung in ladder]).scores
-            for members, part in zip(self._members, parts, strict=True)
+    def _policy(self, problem: Problem | None) -> _Policy:
+        """The fit may miss a segment's level, which then errs with its ratios' luck."""
+        if problem is None:
+            return _Policy(np.zeros(len(self._members)), [None] * len(self._members))
+        leaving, control = chances_of_leaving(problem, self._members), ratio_control(problem)
+        controls = [
+            control.within(members, self._weights) if len(members) >= FEW and not chance else None
+            for members, chance in zip(self._members, leaving, strict=True)
         ]
+        return _Policy(leaving, controls)
+
+    def _scores(
+        self, ladder: Sequence[Rung], total: float | None, policies: list[_Policy]
+    ) -> list[Scores]:
+        """Each segment climbs a ladder of its own, since the model may fit one and not another.
+        They are then moved to average to the total, the least certain furthest."""
+        leaving, found = np.sum([policy.leaving for policy in policies], axis=0), []
+        for index, part in enumerate(divide(leaving, self._shares @ leaving, 1.0).clip(max=1)):
+            controls = [x for policy in policies if (x := policy.controls[index])]
+            own = [self._within(rung, self._members[index], part, controls) for rung in ladder]
+            found.append(climb(own).scores)
         values = np.array([scores.value for scores in found])
         errors = np.array([scores.standard_error for scores in found])
         errors = errors.clip(max=errors[np.isfinite(errors)].max(initial=0))
         pulls = self._shares * divide(errors, errors.max(), 1.0) ** 2
-        values += (whole - self._shares @ values) * pulls / (self._shares @ pulls)
-        return [replace(x, value=float(value)) for x, value in zip(found, values, strict=True)]
+        if total is not None:
+            values += (total - self._shares @ values) * pulls / (self._shares @ pulls)
+        return [x.centred_on(float(value)) for x, value in zip(found, values, strict=True)]
 
-    def _within(self, rung: Rung, members: Ints, part: float) -> Rung:
+    def _within(self, rung: Rung, members: Ints, part: float, controls: list[Scores]) -> Rung:
         """`part` of the structural doubt is this segment's."""
         scores = rung.scores.within(members, self._weights)
+        for control in controls:
+            weights = None if self._weights is None else self._weights[members]
+            scores = scores.controlled_by(control, weights)
         is_thin = not rung.is_model and scores.effective_size < FEWEST_EFFECTIVE
         return rung._replace(
             scores=replace(scores, structural=scores.structural.times(part)),

@@ -171,11 +171,14 @@ class Scores:
             is_by_episode=self.is_by_episode and other.is_by_episode,
         )
 
-    def controlled_by(self, control: Scores) -> Scores:
-        """Less the part of its error that goes with that of an estimate of 0."""
+    def controlled_by(self, control: Scores, sample_weights: Floats | None) -> Scores:
+        """Less the part of its error that goes with that of an estimate of 0. The slope is what
+        it would be if each episode were repeated by its sample weight."""
         if not (0 < control.standard_error < math.inf and self.standard_error < math.inf):
             return self
-        slope = self.correlation(control) * self.standard_error / control.standard_error
+        along = control.influence / norm(control.influence)
+        along = along if sample_weights is None else along / sample_weights
+        slope = float(along @ self.exact_influence / (along @ control.influence))
         steadier = self.minus(Scores(slope * control.value, slope * control.influence, math.inf))
         return replace(steadier, extreme=self.extreme)
 

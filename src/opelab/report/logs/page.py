@@ -31,7 +31,7 @@ def picture(outcome: Evaluation | Ranking[Any]) -> Chart:
     names = [x for x in dict.fromkeys([outcome.leader, *outcome.order]) if x != outcome.baseline]
     lifts = {name: outcome.evaluations[name].lift for name in names[:MAX_IN_PICTURE]}
     rows = [(f"{name}: {lift.verdict}", lift) for name, lift in lifts.items()]
-    return lift_chart("The lifts", rows, outcome.evaluations[outcome.leader].decision)
+    return lift_chart("The lifts", rows, outcome.decision)
 
 
 def details(result: Evaluation, name: str = "") -> list[Chart]:
