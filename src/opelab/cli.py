@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import re
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from opelab.errors import Failure, Interrupted
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     gc.set_threshold(100_000, 20, 20)  # imports make many objects, and little garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a sign or a letter
+        sys.stdout.reconfigure(errors="replace")
     try:
         if arguments[:1] == ["run"]:  # Hydra parses these itself
             from opelab.experiments.running.start import run

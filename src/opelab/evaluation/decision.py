@@ -89,4 +89,4 @@ class Decision:
     segments: dict[str, dict[str, Segment]]  # by column and label
     risk: Risk | None
     reward_name: str
-    rests_on_model: bool  # the lift does, and weights on every step cannot check it
+    rests_on_model: bool  # the lift does, and so on the state holding all that matters

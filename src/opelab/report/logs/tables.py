@@ -42,7 +42,7 @@ def decision_tables(decision: Decision) -> Iterator[Table]:
 
 
 def _lift(lift: Lift, worse: str = "worse") -> list[Figure]:
-    verdict = f"{SIGNS[lift.verdict]}\u00a0{lift.verdict.replace('worse', worse)}"
+    verdict = f"{SIGNS[lift.verdict]} {lift.verdict.replace('worse', worse)}"
     return [figure(lift.interval, signed=True), percent(lift.relative), Figure(verdict)]
 
 

@@ -11,7 +11,7 @@ from opelab.evaluation.result import Evaluation
 from opelab.report.logs.numbers import figure, percent
 from opelab.report.wording import shortened
 
-SIGNS = {Verdict.BETTER: "▲", Verdict.WORSE: "▼", Verdict.UNCLEAR: "?"}
+SIGNS = {Verdict.BETTER: "✓", Verdict.WORSE: "✗", Verdict.UNCLEAR: "?"}
 MAX_LABEL, MAX_NAMED = 40, 3
 NOTABLE_SHARE = 0.001
 
@@ -22,7 +22,7 @@ class Summary:
     has_catch: bool  # a guardrail gets worse, or a segment is harmed
     sentence: str
     details: list[str]
-    guardrails: list[tuple[Verdict, str]]
+    guardrails: list[tuple[Verdict, str]]  # those that get worse come first
     caveats: list[str]  # what could make it wrong, gravest first
 
 
@@ -34,12 +34,13 @@ def summary(outcome: Evaluation | Ranking[Any]) -> Summary:
         claim, remarks = _of_several(outcome)
     if catches := _catches(decision):
         claim += (", but " if lift.verdict is Verdict.BETTER else "; ") + " and ".join(catches)
+    lines = [(x.lift.verdict, _guardrail(name, x)) for name, x in guardrails(decision).items()]
     return Summary(
         lift.verdict,
         bool(catches),
         f"{claim[0].upper()}{claim[1:]}.",
         [*_size(decision, level), *_what_would_settle(lift), *remarks],
-        [(x.lift.verdict, _guardrail(name, x)) for name, x in guardrails(decision).items()],
+        sorted(lines, key=lambda line: line[0] is not Verdict.WORSE),
         list(_caveats(result)),
     )
 

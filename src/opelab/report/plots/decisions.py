@@ -7,8 +7,8 @@ from opelab.report.plots.chart import Axis, Chart, Point, Series
 from opelab.report.plots.styles import DASHED, GREY, Style
 
 LOOKS = {
-    Verdict.BETTER: Style("#0072b2", "up"),
-    Verdict.WORSE: Style("#c24a00", "down"),
+    Verdict.BETTER: Style("#0072b2", "circle"),
+    Verdict.WORSE: Style("#c24a00", "cross"),
     Verdict.UNCLEAR: Style("#5b6673", "circle", "hollow"),
 }
 MAX_ROWS = 24
