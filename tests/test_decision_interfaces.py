@@ -54,8 +54,10 @@ def test_the_command_a_sweep_and_python_agree(log, tmp_path):
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ("--metric cots", "column 'cots': there is no such column; did you mean cost?"),
-        ("--by Gruop", "column 'Gruop'"),
+        ("--metric cots", "column 'cots': there is no such column"),
+        ("--by Gruop", "Did you mean group?"),
+        ("--by action", "this is the action, and a segment must be known"),
+        ("--features state,cost --metric cost", "this is a metric, and a feature must be known"),
         ("--cluster nobody", "column 'nobody'"),
         ("--features state,agee", "column 'agee'"),
         ("--features state,reward", "column 'reward': this is the reward"),
@@ -83,15 +85,16 @@ def test_a_mistake_is_named(tmp_path, options, named):
 
 def test_named_columns_follow_their_rows(log, tmp_path):
     log = log.assign(episode=np.arange(600) // 3, step=np.arange(600) % 3, user=np.arange(600) // 6)
+    log["before"] = log["cost"]
     named = {"metric": "cost", "by": "group", "cluster": "user", "horizon": 2}
-    data = read_logs(log.sample(frac=1, random_state=0), features=["step", "cost"], **named)
+    data = read_logs(log.sample(frac=1, random_state=0), features=["step", "before"], **named)
     order = np.argsort(data.rewards)
     expected = log.query("step < 2").sort_values("reward")
     assert data.metrics["cost"].values[order].tolist() == expected["cost"].tolist()
     codes, labels = data.segments["group"]
     firsts = log.query("step == 0").set_index("reward")["group"]
     assert np.array(labels)[codes].tolist() == firsts[data.rewards[data.first_rows]].tolist()
-    chosen = evaluate(data, target=lambda frame: (frame["cost"] > 0) * 1, estimators="is")
+    chosen = evaluate(data, target=lambda frame: (frame["before"] > 0) * 1, estimators="is")
     assert chosen.problem.data.target_probs[order, 1].tolist() == (expected["cost"] > 0).tolist()
     write_logs(data, tmp_path / "again.csv")
     again = read_logs(tmp_path / "again.csv", **named | {"cluster": "cluster"})

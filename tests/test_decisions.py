@@ -92,7 +92,7 @@ def test_features_learn_what_a_further_metric_needs():
 def test_segments_of_a_mean_are_means():
     log = bandit(300).assign(target_prob_0=0.5, target_prob_1=0.5)
     log["w"] = np.arange(300) % 3 + 1
-    log.loc[:9, "group"] = None
+    log.loc[:9, "group"], log.loc[10:19, "group"] = None, "(blank)"
     found = evaluate(read_logs(log, by="group", weight="w"), estimators="wis").segments["group"]
     for label, rows in log.fillna("(blank)").groupby("group"):
         assert found[label].episodes == len(rows)
@@ -260,7 +260,7 @@ def test_a_ranking_names_a_best_only_if_there_is_one():
     data = read_logs(bandit(3000))
     losers = compare(data, {"a": [0.9, 0.1], "b": [0.7, 0.3]}, **AUTO)
     assert losers.best is None
-    assert losers.verdict.startswith("All 2 candidates are worse than the current policy")
+    assert losers.verdict.startswith("Both candidates are worse than the current policy")
     targets = {"old": [0.9, 0.1], "new": [0.3, 0.7], "newer": [0.1, 0.9]}
     ranking = compare(data, targets, baseline="old", **AUTO)
     assert (ranking.best, ranking.lift.baseline) == ("newer", "old")
@@ -311,3 +311,83 @@ def test_intervals_cover():
         found = result.lift, result.segments["group"]["c"], result.risk.cvar
         covered += list(map(holds, found, (0, 5, 5 + cvar), strict=True))
     assert covered.min() >= 35
+
+
+def one_step(behavior, target, chances, n, seed=0, shares=(1.0,)):
+    """Each of the three has a row for each state. A reward is a click."""
+    rng, behavior = np.random.default_rng(seed), np.array(behavior)
+    states = rng.choice(len(shares), (n, 1), p=shares)
+    actions = (behavior[states].cumsum(axis=2) < rng.random((n, 1, 1))).sum(axis=2)
+    return Trajectories.from_arrays(
+        states=states,
+        actions=actions,
+        rewards=rng.random((n, 1)) < np.array(chances)[states, actions],
+        behavior_probs=behavior[states],
+        target_probs=np.array(target)[states],
+    )
+
+
+def test_a_rare_action_does_not_steer_the_control():
+    data = one_step([[0.5, 0.4999, 1e-4]], [[0.98, 0.01, 0.01]], [[1, 0, 0.5]], 4000)
+    assert holds(evaluate(data, **AUTO).lift, 0.985 - 0.5)
+
+
+def test_a_rare_difference_with_rare_rewards_has_no_verdict():
+    behavior, target, chances = [[0.9, 0.1]] * 2, [[0.9, 0.1], [0, 1]], [[0.03, 0.03]] * 2
+    logs = (one_step(behavior, target, chances, 3000, seed, (0.98, 0.02)) for seed in range(25))
+    assert sum(evaluate(data, **AUTO).lift.verdict != "unclear" for data in logs) <= 1
+
+
+def test_doubt_beyond_the_log_reaches_risk_and_percent():
+    data = one_step([[0.5, 0.5, 0]], [[0.991, 0, 0.009]], [[1, 0.5, 0]], 4000)
+    assert evaluate(data, risk=0.05, **AUTO).risk.cvar.lower <= 1 - 0.009 / 0.05
+    result = evaluate(data, target=[1, 0, 0], baseline=[0, 0.6, 0.4], **AUTO)
+    assert holds(result.lift.relative, 0.7 / 0.3)
+    assert "Some of the baseline&#39;s choices" in result.to_html()
+
+
+def test_a_segment_has_the_doubt_of_the_targets_own_states():
+    """In segment 1 the target goes on to state 2, where it does what the log never does."""
+    rng, n = np.random.default_rng(0), 3000
+    part, first = rng.random(n) < 0.1, rng.random(n) < 0.1
+    states = np.column_stack([part, np.where(part & first, 2, 3)])
+    actions = np.column_stack([first, np.zeros(n)]).astype(int)
+    behavior = np.array([[0.9, 0.1], [0.9, 0.1], [1, 0], [1, 0]])
+    target = np.array([[0.9, 0.1], [0, 1], [0, 1], [1, 0]])
+    data = Trajectories.from_arrays(
+        states=states,
+        actions=actions,
+        rewards=np.array([0, 0, 1, 0.5])[states] * (rng.random((n, 2)) < 0.9),
+        behavior_probs=behavior[states],
+        target_probs=target[states],
+        segments={"part": part},
+    )
+    assert holds(evaluate(data, **AUTO).segments["part"]["True"].lift, -0.9 * 0.55)
+
+
+def test_segments_stay_within_what_a_value_can_be():
+    data = one_step([[0.9, 0.1]], [[0, 1]], [[0.02, 0.02]], 2000)
+    parts = Segments(np.arange(2000) % 20, tuple(map(str, range(20))))
+    result = evaluate(replace(data, segments={"part": parts}), **AUTO)
+    values = result.to_frame("segments")["value"]
+    assert values.min() >= 0
+    assert values.mean() == pytest.approx(result["auto"].value)
+
+
+def test_one_unit_shows_nothing():
+    for data in (
+        read_logs(bandit(1), by="group"),
+        read_logs(bandit(50), by="group", cluster="target_prob_0"),
+    ):
+        result = evaluate(data)
+        assert result.verdict == "It is unclear whether the new policy beats the current policy."
+        assert result.lift.episodes_needed is None
+        assert result.to_frame("segments")["lift"].notna().all()
+
+
+def test_a_models_bias_is_no_lift():
+    """Episodes end at their fourth step, and FQE takes that for a chance at every step."""
+    log = bandit(2000).assign(episode=np.arange(2000) // 4)
+    result = evaluate(read_logs(log, horizon=5), estimators="fqe")
+    assert result.lift.value < -1
+    assert holds(result.lift, 4 * 0.28)

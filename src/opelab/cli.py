@@ -153,7 +153,7 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     add("--level", type=float, default=0.95, help="of every interval (default: 0.95)")
     add("--function-class", choices=["auto", "tabular", "linear", "trees", "nn"], default="auto")
     add("--history", type=_count, default=0, metavar="K", help="add K past steps to each state")
-    add("--no-intervals", dest="intervals", action="store_false")
+    add("--no-intervals", dest="intervals", action="store_false", help="skip all but auto's own")
     add("--seed", type=_count, default=0, help="for folds and fits (default: 0)")
     add(
         "--report",

@@ -42,16 +42,23 @@ def run(options: Namespace) -> None:
     ):
         lacks = "\n".join(f"{name} is {estimate.status}" for name, estimate in outcome.items())
         raise DataError(lacks, place=options.logs)
-    if options.json:
+    try:  # the page comes first, since a closed pipe ends the printing
+        if options.report:
+            with atomic(options.report) as file:
+                file.write(outcome.to_html(Path(options.logs).name))
+    finally:
+        _print(outcome, summary if options.json else None)
+    if options.report:
+        print(f"Report: {options.report}", file=sys.stderr)
+
+
+def _print(outcome: Evaluation | Ranking, summary: dict[str, Any] | None) -> None:
+    if summary is not None:
         print(json.dumps(summary, allow_nan=False))
     elif isinstance(outcome, Ranking):
         print_ranking(Console(), outcome)
     else:
         print_evaluation(Console(), outcome)
-    if options.report:
-        with atomic(options.report) as file:
-            file.write(outcome.to_html(Path(options.logs).name))
-        print(f"Report: {options.report}", file=sys.stderr)
 
 
 def _evaluate(options: Namespace, progress: Progress) -> Evaluation | Ranking:

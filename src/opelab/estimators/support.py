@@ -1,6 +1,7 @@
 """Structural doubt: the target's mass where the behaviour policy never goes."""
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from opelab.data.arrays import Floats, Ints, chunks, divide, sum_by
 from opelab.estimators.cross_fitting import nuisances, unseen_steps
 from opelab.estimators.fits import whole_occupancy
 from opelab.estimators.problem import Problem, shared
+from opelab.estimators.representation import modelled, representation
+from opelab.estimators.status import NoEstimate
 from opelab.inference import Margins
 from opelab.inference.scores import effective_size
 
@@ -51,6 +54,17 @@ def unsupported(problem: Problem) -> Unsupported:
     advantage = visits @ (expected - usual - data.ratios * (taken - usual)) / share
     chance = min((share + 2 * error) * n_steps, 1.0)
     return Unsupported(share, share * n_steps, chance, float(advantage))
+
+
+@shared
+def chance_of_leaving(problem: Problem) -> float:
+    """At most, that an episode has an unsupported step: in the logged states or, if a model has
+    been fitted, in the target's own."""
+    (chance,) = chances_of_leaving(problem, [np.arange(problem.data.n_episodes)])
+    if problem.data.space is not None and modelled(problem).has_done(representation):
+        with suppress(NoEstimate):
+            return max(float(chance), unsupported(modelled(problem)).chance)
+    return float(chance)
 
 
 def chances_of_leaving(problem: Problem, segments: list[Ints]) -> Floats:

@@ -31,7 +31,8 @@ def check_baseline(baseline: str, names: list[str]) -> str:
         return BEHAVIOR
     if baseline not in names:
         known = ", ".join([BEHAVIOR, *names])
-        raise DataError(f"the baseline '{baseline}' is not among the targets; choose from {known}")
+        problem = f"the baseline '{baseline}' is not among the targets"
+        raise DataError(f"{problem}; choose from {known}, or add it with --target")
     if len(names) < 2:
         raise DataError(f"the baseline '{baseline}' is the only target; add one to set against it")
     return baseline

@@ -4,8 +4,9 @@ import math
 from dataclasses import replace
 
 from opelab.data.outcomes import REWARD
-from opelab.evaluation.appraisal import Appraiser, Contrast
+from opelab.evaluation.appraisal import Appraiser
 from opelab.evaluation.auto import Auto
+from opelab.evaluation.contrast import Contrast
 from opelab.evaluation.decision import Decision, Outcome, Risk, Segment
 from opelab.evaluation.risk import tail
 from opelab.evaluation.segments import segments
@@ -17,9 +18,9 @@ def decide(
 ) -> Decision:
     """With no `baseline`, it is the behaviour policy. Only the reward's verdict allows for there
     being other candidates: a guardrail should not be harder to trip because of them."""
-    data, main = target.problem.data, _contrast(target, baseline, REWARD)
+    data, main = target.problem.data, target.against(baseline)
     outcomes = {REWARD: _outcome(main, n_candidates)}
-    outcomes |= {x: _outcome(_contrast(target, baseline, x), 1) for x in data.further_metrics}
+    outcomes |= {x: _outcome(target.against(baseline, x), 1) for x in data.further_metrics}
     return Decision(
         outcomes[REWARD],
         {name: outcomes[name] for name in data.metrics},
@@ -27,11 +28,8 @@ def decide(
         None if risk is None else _risk(target, baseline, risk),
         data.reward_name,
         _rests_on_model(main),
+        main.baseline.leaves_log,
     )
-
-
-def _contrast(target: Appraiser, baseline: Appraiser | None, metric: str) -> Contrast:
-    return target[metric].against(baseline[metric] if baseline else None)
 
 
 def _outcome(contrast: Contrast, n_claims: int) -> Outcome:
@@ -43,12 +41,12 @@ def _segments(
     main: Contrast, target: Appraiser, baseline: Appraiser | None
 ) -> dict[str, dict[str, Segment]]:
     """A jackknife says nothing of single episodes. Then `auto` says how segments differ."""
+    if main.gap is None:
+        return {}
     whole = main
     if not any(rung.scores.is_by_episode for rung in main.ladder):
         other = replace(baseline, estimator=Auto()) if baseline else None
-        whole = _contrast(replace(target, estimator=Auto()), other, REWARD)
-    if not whole.ladder:  # the log does not reach the horizon, so the baseline has no value
-        return {}
+        whole = replace(target, estimator=Auto()).against(other)
     return segments(whole, main, target.problem, baseline.problem if baseline else None)
 
 

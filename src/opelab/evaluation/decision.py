@@ -90,3 +90,4 @@ class Decision:
     risk: Risk | None
     reward_name: str
     rests_on_model: bool  # the lift does, and so on the state holding all that matters
+    baseline_leaves_log: bool

@@ -1,11 +1,10 @@
 """Several candidate policies on one log, in order."""
 
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any
 
-from opelab.data.outcomes import REWARD
-from opelab.evaluation.appraisal import Contrast
+from opelab.evaluation.contrast import Contrast
 from opelab.evaluation.decision import BEHAVIOR, Interval, Verdict
 from opelab.evaluation.result import Decided, Evaluation, plain
 
@@ -23,9 +22,8 @@ class Ranking[Result: Evaluation](Decided):
 
     def __init__(self, evaluations: dict[str, Result], baseline: str) -> None:
         self.evaluations, self.baseline = evaluations, baseline
-        valued = {name: x.appraiser[REWARD] for name, x in evaluations.items() if x.recommended}
-        contrasts = {(a, b): valued[a].against(valued[b]) for a, b in combinations(valued, 2)}
-        contrasts |= {(b, a): valued[b].against(valued[a]) for a, b in contrasts}
+        valued = {name: x.appraiser for name, x in evaluations.items() if x.recommended}
+        contrasts = {(a, b): valued[a].against(valued[b]) for a, b in permutations(valued, 2)}
         # Paired differences tell close candidates apart better than their values do.
         wins = Counter(a for (a, _), contrast in contrasts.items() if _is_ahead(contrast))
         order = sorted(valued, key=lambda name: -wins[name])

@@ -13,6 +13,7 @@ import numpy as np
 from opelab.data.arrays import Floats
 from opelab.estimators import Problem
 from opelab.estimators.importance import logged_weights
+from opelab.estimators.support import chance_of_leaving
 from opelab.estimators.weighted_scores import Overlap, final_influence, overlap_of, weighted_scores
 from opelab.estimators.weights import StepWeights
 from opelab.evaluation.decision import Interval, Tail
@@ -28,10 +29,16 @@ def tail(problem: Problem, share: float, *, as_logged: bool = False) -> Tail:
     if weights.failure():
         return Tail()
     overlap = Overlap(weights.effective_sample_size(), 0.0, None, 0.0)
-    gains = _Gains(problem, weights, overlap if as_logged else overlap_of(problem, weights, False))
+    gains = _Gains(problem, weights, overlap if as_logged else _overlap(problem))
     quantile = gains.quantile(share)
     cvar = gains.cvar(share, quantile)
     return Tail(gains.as_returns(quantile), gains.as_returns(cvar), gains.drawn())
+
+
+def _overlap(problem: Problem) -> Overlap:
+    """A share of episodes too small for the weights to miss may be much of a tail."""
+    overlap, chance = overlap_of(problem, problem.step_weights, False), chance_of_leaving(problem)
+    return overlap._replace(missing=chance, weights=None) if chance > overlap.missing else overlap
 
 
 type _Ends = tuple[float, float, float]  # a value and its interval

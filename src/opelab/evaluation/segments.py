@@ -12,9 +12,9 @@ from opelab.estimators import Problem
 from opelab.estimators.control import ratio_control
 from opelab.estimators.multistep import FEWEST_EFFECTIVE
 from opelab.estimators.support import chances_of_leaving
-from opelab.evaluation.appraisal import Appraisal, Contrast
+from opelab.evaluation.contrast import Contrast, Valuation
 from opelab.evaluation.decision import Interval, Segment, Verdict
-from opelab.inference import Margins, Scores, interval
+from opelab.inference import Bounds, Margins, Scores, interval
 from opelab.inference.ladder import FEW, Rung, climb
 
 
@@ -58,15 +58,15 @@ class _Split:
     ) -> Iterator[Contrast]:
         (bounds, level, _), one, other = whole.terms, self._policy(target), self._policy(baseline)
 
-        def appraised(of_all: Appraisal, scores: Scores, doubt: Margins) -> Appraisal:
+        def valued(of_all: Valuation, scores: Scores, doubt: Margins) -> Valuation:
             (rung,) = ladder = _alone(scores, doubt)
             estimate = Interval(scores.value, *interval(rung.scores, level, bounds))
-            return Appraisal(of_all.name, estimate, ladder)
+            return Valuation(of_all.name, estimate, ladder, any(doubt))
 
         for own, theirs, gap, *chances in zip(
-            self._scores(whole.target.ladder, total.target.estimate.value, [one]),
-            self._scores(whole.baseline.ladder, total.baseline.estimate.value, [other]),
-            self._scores(whole.ladder, total.gap, [one, other]),
+            self._scores(whole.target.ladder, total.target.estimate.value, [one], bounds),
+            self._scores(whole.baseline.ladder, total.baseline.estimate.value, [other], bounds),
+            self._scores(whole.ladder, total.gap, [one, other], bounds.of_a_difference()),
             one.leaving,
             other.leaving,
             strict=True,
@@ -76,8 +76,8 @@ class _Split:
             of_theirs = bounds.likely_room(theirs.value).times(chances[1])
             yield replace(
                 whole,
-                target=appraised(whole.target, own, of_own),
-                baseline=appraised(whole.baseline, theirs, of_theirs),
+                target=valued(whole.target, own, of_own),
+                baseline=valued(whole.baseline, theirs, of_theirs),
                 ladder=_alone(gap, of_own.plus(of_theirs.mirrored)),
             )
 
@@ -93,12 +93,12 @@ class _Split:
         return _Policy(leaving, controls)
 
     def _scores(
-        self, ladder: Sequence[Rung], total: float | None, policies: list[_Policy]
+        self, ladder: Sequence[Rung], total: float | None, policies: list[_Policy], bounds: Bounds
     ) -> list[Scores]:
         """Each segment climbs a ladder of its own, since the model may fit one and not another.
         They are then moved to average to the total, the least certain furthest."""
         leaving, found = np.sum([policy.leaving for policy in policies], axis=0), []
-        for index, part in enumerate(divide(leaving, self._shares @ leaving, 1.0).clip(max=1)):
+        for index, part in enumerate(divide(leaving, self._shares @ leaving, 1.0)):
             controls = [x for policy in policies if (x := policy.controls[index])]
             own = [self._within(rung, self._members[index], part, controls) for rung in ladder]
             found.append(climb(own).scores)
@@ -106,8 +106,14 @@ class _Split:
         errors = np.array([scores.standard_error for scores in found])
         errors = errors.clip(max=errors[np.isfinite(errors)].max(initial=0))
         pulls = self._shares * divide(errors, errors.max(), 1.0) ** 2
-        if total is not None:
-            values += (total - self._shares @ values) * pulls / (self._shares @ pulls)
+        assert total is not None
+        for _ in values:  # each round that does not reach the total brings one more to a limit
+            values = values.clip(*bounds.limits)
+            lack = total - self._shares @ values
+            free = pulls * (values != bounds.limits[int(lack > 0)])
+            values += lack * divide(free, self._shares @ free)
+            if np.array_equal(values, values.clip(*bounds.limits)):
+                break
         return [x.centred_on(float(value)) for x, value in zip(found, values, strict=True)]
 
     def _within(self, rung: Rung, members: Ints, part: float, controls: list[Scores]) -> Rung:

@@ -99,7 +99,8 @@ class Logs(World):
         )
         self.risk, self._baselines = risk, named_baseline(baseline)
         if self._baselines:
-            candidate_logs(self._data, self._baselines)
+            with explained("env.baseline"):
+                candidate_logs(self._data, self._baselines)
         ranges = {"reward_range": reward_range, "return_range": return_range}
         self.interval_settings = {**ranges, "level": level}
         self.shape = self._data.space.shape if self._data.space else ()

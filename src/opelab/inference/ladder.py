@@ -110,6 +110,14 @@ def suggested_bias(scores: Scores, higher: Scores) -> Margins:
     return Margins.toward(gap.size + math.copysign(further, gap.size))
 
 
+def allowing_for_contradiction(scores: Scores, higher: Scores) -> Scores:
+    """They stay as they are, unless the estimate that assumes less contradicts them."""
+    (gap,) = _gaps(scores, [higher])
+    if not abs(gap.size) > CONTRADICTION * gap.noise + sum(scores.bias) + sum(higher.structural):
+        return scores
+    return replace(scores, bias=scores.bias.at_least(suggested_bias(scores, higher)))
+
+
 def what_corrections_leave(by_weights: Scores, by_features: float, surplus: float) -> Margins:
     """From what each has changed in a fit's value. A fitted ratio is smoother than the true one,
     and learned features than the true values, so each corrects only part of a bias.

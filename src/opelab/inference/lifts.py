@@ -1,12 +1,22 @@
-"""What a difference amounts to: as a share of its baseline, and in data that would settle it."""
+"""Of a difference: what the log may hide, its share of the baseline, and what would settle it."""
 
 import math
 
+from opelab.data.arrays import Floats, divide
 from opelab.inference.bounds import Range
 from opelab.inference.scores import Margins, Scores
 
 # Four times in five, an estimate is no more than this many standard errors short of the truth.
 POWER = 0.84
+
+
+def extreme_difference(ratio_gaps: Floats, surprise: Margins) -> Margins:
+    """The influence of one surprising reward, at a row where two policies differ as they do where
+    it counts. They may differ only in a few rows, none of which happened to have such a reward."""
+    more, less = (
+        float(divide(x @ x, x.sum())) for x in (ratio_gaps.clip(0), -ratio_gaps.clip(max=0))
+    )
+    return surprise.times(more).at_least(surprise.mirrored.times(less))
 
 
 def relative(gap: Scores, of_gap: Range, baseline: Scores, of_baseline: Range) -> Range | None:
@@ -23,9 +33,11 @@ def relative(gap: Scores, of_gap: Range, baseline: Scores, of_baseline: Range) -
 
     def end(side: int, of_difference: float) -> float:
         own = abs(of_difference / size - value)
-        other = most - 1 if side * of_difference < 0 else 1 - least
-        if other >= 1:  # the quadratic would open downward
-            return of_difference / size / most
+        widest = most if side * of_difference < 0 else least  # the baseline that moves it most
+        other = abs(widest - 1)
+        # Structural doubt does not average out, and past 1 the quadratic would open downward.
+        if any(baseline.structural) or other >= 1:
+            return of_difference / size / widest
         # (value - r)^2 = own^2 - 2 r together own other + r^2 other^2
         a, b, c = 1 - other**2, value - together * own * other, value**2 - own**2
         return (b + side * math.sqrt(max(b * b - a * c, 0))) / a
@@ -33,14 +45,8 @@ def relative(gap: Scores, of_gap: Range, baseline: Scores, of_baseline: Range) -
     return end(-1, of_gap[0]), end(1, of_gap[1])
 
 
-def growth_to_settle(gap: Scores, ends: Range, quantile: float) -> float:
-    """How many times as large a log would likely show the gap's sign, were the gap as estimated.
-    Infinite if structural doubt alone hides it. `quantile` is the interval's, in standard errors.
+def growth_to_settle(size: float, error: float, fixed: float, quantile: float) -> float:
+    """How many times as large a log would likely show the sign of a gap, were it of this `size`.
+    More data shrinks the standard `error`, and not the `fixed` margin, which must be the smaller.
     """
-    side = int(gap.value < 0)
-    margin = Margins(gap.value - ends[0], ends[1] - gap.value)[side]
-    fixed = gap.structural[side]
-    if abs(gap.value) <= fixed:
-        return math.inf
-    shrinking = max(margin - fixed, 0)
-    return (shrinking * (1 + POWER / quantile) / (abs(gap.value) - fixed)) ** 2
+    return ((quantile + POWER) * error / (size - fixed)) ** 2

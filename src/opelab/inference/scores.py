@@ -44,6 +44,7 @@ class Margins(NamedTuple):
 
 
 NONE = Margins()
+WORTHWHILE = 0.95  # of the error, at most, that a control variate must leave
 FOLDS_DIFFER = 2.0  # times the standard error, which four folds show by chance once in 135
 
 
@@ -171,14 +172,18 @@ class Scores:
             is_by_episode=self.is_by_episode and other.is_by_episode,
         )
 
-    def controlled_by(self, control: Scores, sample_weights: Floats | None) -> Scores:
-        """Less the part of its error that goes with that of an estimate of 0. The slope is what
-        it would be if each episode were repeated by its sample weight."""
-        if not (0 < control.standard_error < math.inf and self.standard_error < math.inf):
+    def controlled_by(
+        self, control: Scores, sample_weights: Floats | None, steepest: float = math.inf
+    ) -> Scores:
+        """Less the part of its error that goes with that of an estimate of 0, if that is worth
+        while. The slope is as if each episode were repeated by its sample weight."""
+        if not (0 < control.standard_error < math.inf and 0 < self.standard_error < math.inf):
             return self
-        along = control.influence / norm(control.influence)
-        along = along if sample_weights is None else along / sample_weights
-        slope = float(along @ self.exact_influence / (along @ control.influence))
+        roots = 1.0 if sample_weights is None else np.sqrt(sample_weights)
+        own, along = self.exact_influence / roots, control.influence / roots
+        slope = float(np.clip(own @ (along / norm(along)) / norm(along), -steepest, steepest))
+        if norm(own - slope * along) >= WORTHWHILE * norm(own):
+            return self
         steadier = self.minus(Scores(slope * control.value, slope * control.influence, math.inf))
         return replace(steadier, extreme=self.extreme)
 
@@ -190,10 +195,10 @@ class Scores:
             own = influence[episodes]
             return (own - shares * (own.sum() / shares.sum())) / shares.mean()
 
-        weights = self.weights
+        weights, shift = self.weights, self.exact_influence[episodes].sum() / shares.sum()
         return replace(
             self,
-            value=self.value + float(self.exact_influence[episodes].sum() / shares.sum()),
+            value=self.value + float(np.nan_to_num(shift)),
             influence=centred(self.influence),
             effective_size=max(self.effective_size * len(episodes) / len(self.influence), 1.0),
             weights=None if weights is None else 1 + (weights[episodes] - 1) / shares.mean(),

@@ -19,6 +19,7 @@ MAX_KEPT_PROBABILITIES = 3 * 10**7  # past this only the logged action's is kept
 MAX_OPTIONS = 100  # actions whose being allowed is a predictor
 DETERMINISTIC = 0.97  # the mean probability of the logged actions; a rule's edges are blurred
 TELLING_ODDS = 20  # a likelihood ratio that held-out rows reach by chance at most once in as many
+SLIGHT = 0.02  # the mean departure of ratios from 1, as when sixths have two decimals
 STRENGTHS = 2.0 ** np.arange(-6, 13)  # of a prior on counts, in rows
 LIKENESSES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)  # the target's share in it
 
@@ -82,7 +83,7 @@ def may_be_the_target(data: Trajectories) -> bool:
     if data.behavior_is_estimated:
         return bool(data.row_sample_weights @ log(data.ratios) >= -np.log(TELLING_ODDS))
     wanted = data.ratios * logged
-    if (gap := np.abs(wanted - logged).max()) > 0.5e-2:
+    if (gap := np.abs(wanted - logged).max()) > 0.5e-2 or np.abs(data.ratios - 1).mean() > SLIGHT:
         return False
     digits = int(-np.log10(2 * gap + 1e-12))  # to which they agree
     return digits >= 6 or any(np.allclose(x, x.round(digits), 0, 1e-7) for x in (logged, wanted))

@@ -160,6 +160,9 @@ def _from_policy(
     actions = wider.labels
     by_state = np.zeros((space.size, len(actions)))
     by_state[asked] = np.concatenate([answer.among(actions, labels) for answer in answers])
+    if new := [x for i, x in enumerate(actions) if x not in data.labels and by_state[:, i].any()]:
+        note = f"The target takes actions that the log never does: {', '.join(new)[:200]}."
+        wider = replace(wider, notes=(*wider.notes, note))
     empty = None if frame is None else frame.iloc[:0]
 
     def off_the_log(seen: Array) -> Array:

@@ -23,6 +23,10 @@ def with_error(value: float, error: float | None, size: float) -> tuple[str, str
     return f"{value:z.{places}f}", "" if error is None else f"{error:.{places}f}"
 
 
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
 def typed(value: Any) -> str:
     return "null" if value is None else str(value)
 

@@ -60,7 +60,7 @@ class Log:
     def for_outcomes(
         self, metrics: tuple[str, ...], by: tuple[str, ...], cluster: str | None
     ) -> Trajectories:
-        return self._again(Named((), metrics, by, cluster), {})
+        return self._again(Named(self.named.features, metrics, by, cluster), {})
 
     def states_frame(self, data: Trajectories, rows: Ints) -> Any:
         table, _ = self._open()

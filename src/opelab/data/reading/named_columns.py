@@ -1,9 +1,12 @@
 """Columns that count only if the user names them: metrics, segments, clusters and weights."""
 
+from decimal import Decimal
+
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints
 from opelab.data.outcomes import REWARD, Metric, Segments, parse_metric
+from opelab.data.reading.action_labels import value_of
 from opelab.data.reading.labels import Labels, by_case, merged, read_labels
 from opelab.data.reading.names import own_name
 from opelab.data.reading.source import taken
@@ -34,9 +37,17 @@ def read_segments(table: Table, wanted: tuple[str, ...], first_rows: Ints) -> di
         codes, values = labels
         if values.dtype == object:
             codes, values = merged(Labels(codes, values), by_case(values))
-        names = (*map(str, values), *[BLANK] * bool((codes < 0).any()))
-        found[table.header(name)] = Segments(codes % len(names), names)
+        spelt = [*map(str, values), BLANK]  # a spreadsheet may have written that word too
+        names = sorted({spelt[code] for code in np.unique(codes)}, key=_numbers_first)
+        places = {label: place for place, label in enumerate(names)}
+        codes = np.array([places.get(label, 0) for label in spelt])[codes]
+        found[table.header(name)] = Segments(codes, tuple(names))
     return found
+
+
+def _numbers_first(label: str) -> tuple[bool, bool, Decimal | int, str]:
+    value = value_of(label)
+    return label == BLANK, value is None, value or 0, label
 
 
 def read_clusters(table: Table, column: str, order: Ints, lengths: Ints) -> Ints:

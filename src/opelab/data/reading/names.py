@@ -126,7 +126,23 @@ class Names:
             if wanted not in folded:
                 raise _no_such_column(column, headers, source)
             roles += [(own_name(column), at) for at, name in enumerate(folded) if name == wanted]
+        self._refuse_hindsight(roles, headers, source)
         return roles
+
+    def _refuse_hindsight(
+        self, roles: list[tuple[str, int]], headers: list[str], source: str
+    ) -> None:
+        """A state or a segment that tells what came of the action would hide its effect."""
+        later = {"action": "the action", REWARD: "the reward"}
+        later |= {own_name(parse_metric(x)[0]): "a metric" for x in self.named.metrics}
+        outcomes = {at: later[role] for role, at in roles[::-1] if role in later}
+        segments = set(map(own_name, self.named.by))
+        for role, at in roles:
+            is_feature = self.named.features and role.startswith("obs_")
+            if at in outcomes and (is_feature or role in segments):
+                use = "feature" if is_feature else "segment"
+                problem = f"this is {outcomes[at]}, and a {use} must be known before acting"
+                raise DataError(f"{problem}; name another", column=headers[at], place=source)
 
 
 def _with_features(
@@ -143,10 +159,6 @@ def _with_features(
         if not found:
             raise _no_such_column(feature, headers, source)
         chosen += [at for at in found if at not in chosen]
-    for role, at in roles:
-        if role in ("action", "reward") and at in chosen:
-            problem = f"this is the {role}, which is not known before acting; name other features"
-            raise DataError(problem, column=headers[at], place=source)
     reached = {f"next_{folded[at]}" for at in chosen}
     return [
         *((f"obs_{folded[at]}", at) for at in chosen),
@@ -161,7 +173,10 @@ def _with_features(
 
 def _no_such_column(name: str, headers: list[str], source: str) -> DataError:
     spellings = {fold(header): header for header in headers if header}
-    close = get_close_matches(fold(name), spellings, n=1, cutoff=0.75)
-    listed = ", ".join(spellings.values())[:300]
-    hint = f"did you mean {spellings[close[0]]}?" if close else f"it has {listed}"
+    close = get_close_matches(fold(name), spellings, n=1)
+    hint = f"it has {', '.join(spellings.values())[:300]}"
+    if "," in name:
+        hint = "to name several, repeat the option"
+    elif close:
+        hint += f". Did you mean {spellings[close[0]]}?"
     return DataError(f"there is no such column; {hint}", column=name, place=source)

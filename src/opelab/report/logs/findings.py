@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from opelab.evaluation.diagnostics import describe
 from opelab.evaluation.result import Evaluation
 from opelab.report.logs.numbers import figure
+from opelab.report.wording import counted
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,12 @@ class Findings:
 
 def findings(result: Evaluation) -> Findings:
     figures, level = result.diagnostics, f"{100 * result.diagnostics['level']:g}%"
-    clusters = f" in {figures['n_clusters']:,} clusters" if figures["n_clusters"] else ""
+    episodes, steps, actions = (
+        counted(figures[f"n_{x}s"], x) for x in ("episode", "step", "action")
+    )
+    episodes += f" in {counted(figures['n_clusters'], 'cluster')}" if figures["n_clusters"] else ""
     setting = (
-        f"{figures['n_episodes']:,} episodes{clusters}, {figures['n_steps']:,} steps, "
-        f"{figures['n_actions']:,} actions. "
+        f"{episodes}, {steps}, {actions}. "
         f"Gamma {figures['gamma']:g}, horizon {figures['horizon']:,}."
     )
     if figures["function_class"]:

@@ -9,6 +9,7 @@ from opelab.evaluation.ranking import Ranking
 from opelab.evaluation.result import Evaluation
 from opelab.report.logs.numbers import Figure, figure, percent
 from opelab.report.logs.verdict import SIGNS, guardrails, policy_name
+from opelab.report.wording import counted
 
 LIFT = ["Lift", "In percent", "Verdict"]
 
@@ -32,10 +33,14 @@ def decision_tables(decision: Decision) -> Iterator[Table]:
     n_segments = sum(map(len, decision.segments.values()))
     for column, segments in decision.segments.items():
         rows = [
-            [Figure(name, f"{x.episodes:,} episodes"), figure(x.interval), *_lift(x.lift, "harmed")]
+            [
+                Figure(name, counted(x.episodes, "episode")),
+                figure(x.interval),
+                *_lift(x.lift, "harmed"),
+            ]
             for name, x in segments.items()
         ]
-        note = f"Verdicts allow for having looked at {n_segments:,} segments."
+        note = f"Verdicts allow for having looked at {counted(n_segments, 'segment')}."
         yield Table(f"By {column}", ["Segment", "Value", *LIFT], rows, note)
     if decision.risk:
         yield _risk(decision, decision.risk)
@@ -72,7 +77,7 @@ def ranking_tables(ranking: Ranking[Any]) -> list[Table]:
         [Figure(f"{a} - {b}"), figure(gap, signed=True)]
         for (a, b), gap in ranking.differences.items()
     ]
-    note = "Verdicts allow for the number of candidates."
+    note = "In the order of the paired differences. Verdicts allow for the number of candidates."
     return [
         Table("Candidates", ["Candidate", "Value", *LIFT], rows, note),
         Table("Paired differences", ["Pair", "Difference"], gaps),

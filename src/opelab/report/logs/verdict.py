@@ -9,10 +9,10 @@ from opelab.evaluation.diagnostics import FEW_EFFECTIVE, conflicts
 from opelab.evaluation.ranking import Ranking
 from opelab.evaluation.result import Evaluation
 from opelab.report.logs.numbers import figure, percent
-from opelab.report.wording import shortened
+from opelab.report.wording import counted, shortened
 
 SIGNS = {Verdict.BETTER: "✓", Verdict.WORSE: "✗", Verdict.UNCLEAR: "?"}
-MAX_LABEL, MAX_NAMED = 40, 3
+MAX_LABEL, MAX_NAMED = 30, 3
 NOTABLE_SHARE = 0.001
 
 
@@ -22,7 +22,7 @@ class Summary:
     has_catch: bool  # a guardrail gets worse, or a segment is harmed
     sentence: str
     details: list[str]
-    guardrails: list[tuple[Verdict, str]]  # those that get worse come first
+    guardrails: list[tuple[Verdict, str]]  # and harmed segments; the worse come first
     caveats: list[str]  # what could make it wrong, gravest first
 
 
@@ -32,9 +32,12 @@ def summary(outcome: Evaluation | Ranking[Any]) -> Summary:
     claim, remarks = _of_one("the new policy", lift), list[str]()
     if isinstance(outcome, Ranking):
         claim, remarks = _of_several(outcome)
+    elif outcome.name == lift.baseline:
+        claim = "this is the baseline"
     if catches := _catches(decision):
         claim += (", but " if lift.verdict is Verdict.BETTER else "; ") + " and ".join(catches)
-    lines = [(x.lift.verdict, _guardrail(name, x)) for name, x in guardrails(decision).items()]
+    watched = [(label(name), x.lift) for name, x in guardrails(decision).items()]
+    lines = [(x.verdict, _guardrail(name, x)) for name, x in [*watched, *_harmed(decision)]]
     return Summary(
         lift.verdict,
         bool(catches),
@@ -60,7 +63,8 @@ def label(text: str) -> str:
 def _of_one(subject: str, lift: Lift) -> str:
     other = policy_name(lift.baseline)
     if lift.verdict is Verdict.UNCLEAR:
-        return f"it is unclear whether {subject} beats {other}"
+        cause = "with no interval, " * (lift.lower is None)
+        return f"{cause}it is unclear whether {subject} beats {other}"
     return f"{subject} is {lift.verdict} than {other}"
 
 
@@ -72,9 +76,10 @@ def _of_several(ranking: Ranking[Any]) -> tuple[str, list[str]]:
     if n == 1:
         return _of_one(leader, lift), []
     if all(x.lift.verdict is Verdict.WORSE for x in results.values()):
-        return f"all {n} candidates are worse than {other}; {leader} loses least", []
+        every = "both" if n == 2 else f"all {n}"
+        return f"{every} candidates are worse than {other}; {leader} loses least", []
     if lift.verdict is not Verdict.BETTER:
-        return f"it is unclear whether any of {n} candidates beats {other}; {leader} leads", []
+        return _of_one(leader, lift), [f"None of the {n} candidates is shown to be better."]
     if ranking.close_rivals:
         rivals = _listed([policy_name(name) for name in ranking.close_rivals])
         remarks.append(f"Of the {n} candidates, it is not shown to beat {rivals}.")
@@ -91,16 +96,19 @@ def _of_several(ranking: Ranking[Any]) -> tuple[str, list[str]]:
 def _catches(decision: Decision) -> list[str]:
     metrics = guardrails(decision).items()
     worse = [label(name) for name, x in metrics if x.lift.verdict is Verdict.WORSE]
-    harmed = [
-        f"{label(column)} = {label(name)}"
+    harmed = [name for name, _ in _harmed(decision)]
+    catches = [f"{_listed(worse, len(worse))} get{'s' * (len(worse) == 1)} worse"] * bool(worse)
+    return catches + [f"it harms {_listed(harmed)}"] * bool(harmed)
+
+
+def _harmed(decision: Decision) -> list[tuple[str, Lift]]:
+    """That parts of a loss are losses is no news."""
+    return [
+        (f"{label(column)} = {label(name)}", segment.lift)
         for column, segments in decision.segments.items()
         for name, segment in segments.items()
-        if segment.harmed
+        if segment.harmed and decision.main.lift.verdict is not Verdict.WORSE
     ]
-    catches = [f"{_listed(worse, len(worse))} get{'s' * (len(worse) == 1)} worse"] * bool(worse)
-    # That parts of a loss are losses is no news.
-    is_news = harmed and decision.main.lift.verdict is not Verdict.WORSE
-    return catches + [f"it harms {_listed(harmed)}"] * bool(is_news)
 
 
 def _listed(names: list[str], most: int = MAX_NAMED) -> str:
@@ -130,37 +138,42 @@ def _what_would_settle(lift: Lift) -> Iterator[str]:
     if lift.beyond_log:
         yield "No amount of this data would settle it: the log never goes where the policy would."
     elif lift.episodes_needed is None:
-        yield "The log shows no difference between them."
+        yield "Nothing in the log tells the two apart."
     else:
         more = f"{lift.episodes_needed:,} more episodes"
         yield f"If the lift is as estimated, about {more} would settle it."
 
 
-def _guardrail(name: str, outcome: Outcome) -> str:
-    lift = outcome.lift
+def _guardrail(name: str, lift: Lift) -> str:
     size = share if (share := percent(lift.relative)).text else figure(lift.interval, signed=True)
-    return f"{label(name)}: {lift.verdict}, {size}"
+    return f"{name}: {lift.verdict}, {size}"
 
 
 def _caveats(result: Evaluation) -> Iterator[str]:
     figures, is_estimated = result.diagnostics, result.diagnostics["propensities"] == "estimated"
     n_clusters, n = figures["n_clusters"], figures["n_episodes"]
     if (unsupported := figures["unsupported_mass"] or 0) > NOTABLE_SHARE:
-        yield f"{unsupported:.1%} of the policy's choices are never made in the log."
+        yield (
+            f"{unsupported:.1%} of the policy's choices are never made in the log. They are taken "
+            "to end no worse than the worst logged or stated outcome."
+        )
+    if result.decision.baseline_leaves_log:
+        yield "Some of the baseline's choices are never made in the log."
     if conflicts(result):
         yield "Two ways of estimating it disagree, so the log may be wrong or incomplete."
     if is_estimated:
         yield "The logged choices may have depended on something that the log lacks."
     if (n_clusters or n) < FEW_EFFECTIVE:
-        yield f"It rests on only {n_clusters or n} {'clusters' if n_clusters else 'episodes'}."
+        units = counted(n_clusters, "cluster") if n_clusters else counted(n, "episode")
+        yield f"It rests on only {units}."
     elif (ess := figures.get("ess", n)) < min(FEW_EFFECTIVE, n / 2):
         yield f"Only about {ess:.0f} logged episodes resemble the policy's from start to end."
-    if result.decision.rests_on_model and figures["horizon"] > 1:
-        yield "Something unlogged may carry over from step to step."
+    if result.decision.rests_on_model and figures["n_steps"] > n:
+        yield "Actions may have later effects that no column shows."
     if figures["n_censored"]:
-        yield f"{figures['n_censored']:,} episodes were cut short, and may differ from the rest."
+        yield f"Episodes that were cut short ({figures['n_censored']:,}) may differ from the rest."
     if n_clusters is None:
         yield "If users have several episodes each, the interval may be too narrow."
     if not is_estimated:
-        yield "The logged probabilities may be wrong."
-    yield "The future may differ from the logged period."
+        yield "The log may misstate its choices' odds."
+    yield "The future may differ from the past."

@@ -1,7 +1,9 @@
 """What a plot shows, apart from how it is drawn."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 from opelab.report.plots.styles import Style
@@ -25,6 +27,17 @@ class Point(NamedTuple):
     value: float | None
     bar: tuple[float, float] | None = None  # around the value
     note: str = ""  # written beside it, if there is room
+
+
+def usual_limits(points: Sequence[Point], *also: float) -> tuple[float, float]:
+    """For an axis that shows the points with their bars, but for those far wider than most."""
+    bars = [point.bar or (point.value or 0.0,) * 2 for point in points] or [(0.0, 0.0)]
+    most = 5 * median(high - low for low, high in bars)
+    usual = [end for bar in bars if bar[1] - bar[0] <= most < math.inf for end in bar]
+    usual = [*(usual or (point.value or 0.0 for point in points)), *also]
+    low, high = min(usual), max(usual)
+    pad = max((high - low) / 10, 1e-9 * max(-low, high)) or 1
+    return low - pad, high + pad
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from opelab.evaluation.decision import Decision, Lift, Risk, Segment, Verdict
-from opelab.report.plots.chart import Axis, Chart, Point, Series
+from opelab.report.plots.chart import Axis, Chart, Point, Series, usual_limits
 from opelab.report.plots.styles import DASHED, GREY, Style
 
 LOOKS = {
@@ -24,12 +24,13 @@ def lift_chart(title: str, lifts: Sequence[tuple[str, Lift]], decision: Decision
         bar = None if lower is None or upper is None else (scale * lower, scale * upper)
         point = Point(row, scale * (value or 0), bar)
         series.append(Series("", LOOKS[lift.verdict], [point], bar_width=1.5))
-    left, right = ("better", "worse") if decision.main.lower_is_better else ("worse", "better")
+    good = "less" if decision.main.lower_is_better else "more"
+    limits = usual_limits([one.points[0] for one in series], 0.0)
     return Chart(
         title,
-        "Each line is an interval. The dashed line is no change.",
+        "Each line is an interval, the widest cut off. The dashed line is no change.",
         Axis("", categories=[name for name, _ in lifts] or [""]),
-        Axis(f"← {left}  ·  lift{' in %' * is_relative}  ·  {right} →"),
+        Axis(f"Lift{' in %' * is_relative} ({good} is better)", limits=limits),
         series,
         is_sideways=True,
         reference=0.0,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from opelab.evaluation.result import Evaluation
-from opelab.report.plots.chart import Axis, Chart, Point, Series
+from opelab.report.plots.chart import Axis, Chart, Point, Series, usual_limits
 from opelab.report.plots.styles import DASHED, GREY, Style
 
 BLUE, RED = "#0072b2", "#d55e00"
@@ -30,17 +30,11 @@ def _estimates(result: Evaluation) -> Chart:
         if name == result.recommended:
             colour, span = RED, bar
         series.append(Series("", Style(colour, "circle"), [Point(row, x.value, bar)]))
-    points = [one.points[0] for one in series]
-    ends = np.array([point.bar or (point.value, point.value) for point in points])
-    widths = ends[:, 1] - ends[:, 0]
-    usual = ends[(widths <= 5 * np.median(widths)) & np.isfinite(widths)]
-    usual = usual if len(usual) else np.array([point.value for point in points])
-    pad = max(np.ptp(usual) / 10, 1e-9 * np.abs(usual).max()) or 1
     return Chart(
         "Estimates",
         "With their intervals, the widest cut off. Naive is the behaviour policy's value.",
         Axis("", categories=list(shown)),
-        Axis("Value", limits=(usual.min() - pad, usual.max() + pad)),
+        Axis("Value", limits=usual_limits([one.points[0] for one in series])),
         series,
         is_sideways=True,
         span=span,
