@@ -23,8 +23,8 @@ def figure(estimate: Interval, *, signed: bool = False, unit: str = "") -> Figur
     width, form = upper - lower, f"{sign}z.{3 if signed else 6}g"
     if 1e-7 < width < 1e9:
         form = f"{sign}z,.{max(1 - math.floor(math.log10(width / 2)), 0)}f"
-    elif signed and width < 1e-9:  # a difference of equal values, with their rounding
-        form = f"{sign}z.0f" if abs(value) <= width else form
+    elif signed and width < 1e-7 and abs(value) <= width / 100:  # equal values, and their rounding
+        form = f"{sign}z.0f"
     return Figure(f"{value:{form}}{unit}", f"{lower:{form}}{unit} to {upper:{form}}{unit}")
 
 

@@ -25,7 +25,9 @@ def lift_chart(title: str, lifts: Sequence[tuple[str, Lift]], decision: Decision
         point = Point(row, scale * (value or 0), bar)
         series.append(Series("", LOOKS[lift.verdict], [point], bar_width=1.5))
     good = "less" if decision.main.lower_is_better else "more"
-    limits = usual_limits([one.points[0] for one in series], 0.0)
+    points = [one.points[0] for one in series]
+    clear = [x for x, (_, lift) in zip(points, lifts, strict=True) if lift.verdict != "unclear"]
+    limits = usual_limits(points, 0.0, *(end for x in points[:1] + clear for end in x.bar or ()))
     return Chart(
         title,
         "Each line is an interval, the widest cut off. The dashed line is no change.",
