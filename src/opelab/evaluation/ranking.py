@@ -1,7 +1,7 @@
 """Several candidate policies on one log, in order."""
 
 from collections import Counter
-from itertools import combinations, permutations
+from itertools import combinations
 from typing import Any
 
 from opelab.evaluation.contrast import Contrast
@@ -23,25 +23,24 @@ class Ranking[Result: Evaluation](Decided):
     def __init__(self, evaluations: dict[str, Result], baseline: str) -> None:
         self.evaluations, self.baseline = evaluations, baseline
         valued = {name: x.appraiser for name, x in evaluations.items() if x.recommended}
-        contrasts = {(a, b): valued[a].against(valued[b]) for a, b in permutations(valued, 2)}
         # Paired differences tell close candidates apart better than their values do.
-        wins = Counter(a for (a, _), contrast in contrasts.items() if _is_ahead(contrast))
+        pairs = combinations(valued, 2)
+        wins = Counter(b if _is_behind(valued[a].against(valued[b])) else a for a, b in pairs)
         order = sorted(valued, key=lambda name: -wins[name])
         self.order = [*order, *(name for name in evaluations if name not in valued)]
-        self.differences: dict[tuple[str, str], Interval] = {}
-        for a, b in combinations([*order, BEHAVIOR], 2):
-            found = (valued[a].against(None) if b == BEHAVIOR else contrasts[a, b]).difference
-            self.differences |= {} if found.value is None else {(a, b): found}
         candidates = [name for name in self.order if name != baseline]
         self.leader = min(candidates, key=lambda x: _CLARITY.index(evaluations[x].lift.verdict))
         self.decision = evaluations[self.leader].decision
-        rivals = [name for name in candidates if name != self.leader]
-        self.close_rivals = [
-            name
-            for name in rivals
-            if (self.leader, name) not in contrasts
-            or contrasts[self.leader, name].verdict(len(rivals)) is not Verdict.BETTER
-        ]
+
+        self.differences: dict[tuple[str, str], Interval] = {}
+        beaten = {self.leader}
+        for a, b in combinations([*order, BEHAVIOR], 2):
+            contrast = valued[a].against(valued.get(b))  # one at a time: it is as long as the log
+            if contrast.gap is not None:
+                self.differences[a, b] = contrast.difference
+            if a == self.leader and contrast.verdict(len(candidates) - 1) is Verdict.BETTER:
+                beaten.add(b)
+        self.close_rivals = [name for name in candidates if name not in beaten]
 
     def __repr__(self) -> str:
         return f"Ranking({', '.join(self.order)})"
@@ -68,6 +67,6 @@ class Ranking[Result: Evaluation](Decided):
         )
 
 
-def _is_ahead(contrast: Contrast) -> bool:
+def _is_behind(contrast: Contrast) -> bool:
     gap = contrast.gap or 0
-    return gap < 0 if contrast.terms.lower_is_better else gap > 0
+    return gap > 0 if contrast.terms.lower_is_better else gap < 0

@@ -174,7 +174,8 @@ def _notes(table: Table, order: Ints, lengths: Ints) -> list[str]:
         hint = f" If one is the {' or '.join(absent)} column, name it with --column." * bool(absent)
         if "weight" in map(str.casefold, unread):
             hint += " If an episode stands for `weight` of them, give --weight weight."
-        notes.append(f"Columns that were not used: {', '.join(unread)[:300]}.{hint}")
+        listed = ", ".join(unread)[:300]
+        notes.append(f"When the log was read, these columns were not used: {listed}.{hint}")
     return notes
 
 

@@ -22,7 +22,7 @@ class Summary:
     has_catch: bool  # a guardrail gets worse, or a segment is harmed
     sentence: str
     details: list[str]
-    guardrails: list[tuple[Verdict, str]]  # and harmed segments; the worse come first
+    guardrails: list[tuple[Verdict, str]]  # and the most harmed segment; the worse come first
     caveats: list[str]  # what could make it wrong, gravest first
 
 
@@ -37,7 +37,8 @@ def summary(outcome: Evaluation | Ranking[Any]) -> Summary:
     if catches := _catches(decision):
         claim += (", but " if lift.verdict is Verdict.BETTER else "; ") + " and ".join(catches)
     watched = [(label(name), x.lift) for name, x in guardrails(decision).items()]
-    lines = [(x.verdict, _guardrail(name, x)) for name, x in [*watched, *_harmed(decision)]]
+    watched += sorted(_harmed(decision), key=lambda named: -abs(named[1].value or 0))[:1]
+    lines = [(x.verdict, _guardrail(name, x)) for name, x in watched]
     return Summary(
         lift.verdict,
         bool(catches),
@@ -175,5 +176,5 @@ def _caveats(result: Evaluation) -> Iterator[str]:
     if n_clusters is None:
         yield "If users have several episodes each, the interval may be too narrow."
     if not is_estimated:
-        yield "The log may misstate its choices' odds."
+        yield "The logged chance of each action may be wrong."
     yield "The future may differ from the past."
