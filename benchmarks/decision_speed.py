@@ -7,40 +7,54 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.features import Shape, write_file
 from benchmarks.measure import command, publish_table, scratch
 
-N_EPISODES, N_DAYS, N_NOISE = 43_500, 10, 17  # about 400,000 rows of 20 features
-BOLDNESS = {"a": 1.0, "b": 0.9, "c": 0.3, "d": -0.5}
-NAMED = ["--column=reward=revenue", "--features=engagement,fatigue,plan,noise*", "--report"]
-TARGETS = [f"--target={name}=columns:{name}_" for name in BOLDNESS]
+N_EPISODES, N_DAYS, N_NOISE = 45_100, 10, 17  # about 400,000 rows of 20 features
+BOLDNESS = (1.0, 0.9, 0.3, -0.5)
+TARGETS = [f"--target=t{i}=columns:t{i}_" for i in range(4)]
+NAMED = ["--column=reward=revenue", "--features=engagement,fatigue,plan,noise*"]
 WHOLE = [*TARGETS, "--metric=clicked", "--metric=unsubscribed:lower", "--by=plan"]
 CASES = {
-    "One target and one metric": ("parquet", TARGETS[:1]),
-    "Four targets, three metrics and a `--by`": ("parquet", WHOLE),
-    "... from CSV": ("csv", WHOLE),
-    "... with `--cluster` and `--risk`": ("parquet", [*WHOLE, "--cluster=user", "--risk=0.1"]),
+    "The campaign: one target and one metric": ["campaign.parquet", *NAMED, TARGETS[0]],
+    "... four targets, three metrics and three segments": ["campaign.parquet", *NAMED, *WHOLE],
+    "... the same from CSV": ["campaign.csv", *NAMED, *WHOLE],
+    "... with `--cluster` and `--risk` too": [
+        *("campaign.parquet", *NAMED, *WHOLE, "--cluster=user", "--risk=0.1")
+    ],
+    "20 steps and four actions: four targets, three metrics and 30 segments": [
+        *("logged.parquet", *WHOLE)
+    ],
+    "... with no propensities": ["unlogged.parquet", *WHOLE],
 }
 
 
 def write_files(folder: Path) -> None:
+    import pandas
     from examples.make_messages_log import policy, simulate
 
-    targets = {f"{name}_": policy(x) for name, x in BOLDNESS.items()}
+    rng, targets = np.random.default_rng(0), {f"t{i}_": policy(x) for i, x in enumerate(BOLDNESS)}
     log = simulate(policy(0), N_EPISODES, 2, targets, n_days=N_DAYS, campaigns_each=3)
-    noise = np.random.default_rng(0).normal(size=(N_NOISE, len(log)))
-    log = log.assign(**{f"noise{j}": values for j, values in enumerate(noise)})
-    log.to_parquet(folder / "log.parquet")
-    log.to_csv(folder / "log.csv", index=False, float_format="%.6g")
-    print(f"{len(log):,} rows")
+    log = log.assign(**{f"noise{j}": rng.normal(size=len(log)) for j in range(N_NOISE)})
+    log.to_parquet(folder / "campaign.parquet")
+    log.to_csv(folder / "campaign.csv", index=False, float_format="%.6g")
+
+    write_file(Shape(20_000, 20, 20, n_targets=4), str(path := folder / "logged.parquet"))
+    log = pandas.read_parquet(path)
+    log["clicked"] = rng.random(len(log)) < 0.1 + 0.1 * (log["obs_4"] > 1)
+    log["unsubscribed"] = rng.random(len(log)) < 0.01 * (1 + log["action"])
+    log["plan"] = log["episode"] % 30
+    log.to_parquet(path)
+    log.drop(columns="behavior_prob").to_parquet(folder / "unlogged.parquet")
 
 
 def rows() -> Iterator[list[str]]:
     with scratch() as folder:
         # In another process, since a child's peak memory starts from its parent's.
         subprocess.run([sys.executable, "-m", "benchmarks.decision_speed", folder], check=True)
-        for title, (suffix, options) in CASES.items():
-            line = ("evaluate", f"log.{suffix}", *NAMED, *options)
-            yield [title, str(min(command(*line, folder=folder) for _ in range(2)))]
+        for title, options in CASES.items():
+            costs = (command("evaluate", *options, "--report", folder=folder) for _ in range(2))
+            yield [title, str(min(costs))]
 
 
 if __name__ == "__main__":
