@@ -10,7 +10,7 @@ import opelab
 from benchmarks.measure import peer, publish_table, scratch
 
 SHARE, N_DAYS, FIRST_SEED = 0.1, 4, 1000
-SIZES = {2000: 200, 100_000: 10}  # episodes, and trials
+SIZES = {2000: 200, 100_000: 60}  # episodes, and trials
 
 
 def padded(n_episodes: int, seed: int) -> dict[str, np.ndarray]:
