@@ -140,7 +140,8 @@ def unit_of(values: Array) -> float:
 
 def norm(values: Array) -> float:
     """The root of the sum of squares, at any scale."""
+    squares = np.einsum("i,i", values, values)  # BLAS would spend longer on waking its threads
+    if 1e-18 < squares < 1e30:
+        return math.sqrt(squares)
     unit = unit_of(values)
-    if 1e-9 < unit < 1e9:  # then no copy is needed
-        return float(np.linalg.norm(values))
     return unit * float(np.linalg.norm(values / unit))

@@ -1,7 +1,7 @@
 """A fitted Bellman operator, and FQE as its iteration."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from opelab.data.arrays import Floats, Ints
 from opelab.data.states import UNKNOWN
 from opelab.estimators.lookahead import lookahead
-from opelab.estimators.moments import Moments, total
+from opelab.estimators.moments import Moments, Rewards, total
 from opelab.estimators.problem import Problem
 from opelab.estimators.q_path import QPath
 from opelab.estimators.status import Kind, NoEstimate
@@ -47,7 +47,7 @@ class Bellman:
             raise NoEstimate(Kind.UNDEFINED.because("no row says what came next"))
         # The problem keeps its fits, and a cycle would keep a large log in memory.
         self.problem: Problem = weakref.proxy(problem)
-        self.features, self.sums, self._log = features, sums, log
+        self.features, self.sums, self.log = features, sums, log
         self.basis, self.periods = features.basis, features.periods
         self.lookahead = lookahead(problem, self.basis, log)
         self.starts = sums.starts.mass / sums.starts.n_episodes
@@ -135,14 +135,14 @@ class Bellman:
         theta, n_rewards = gain, problem.gamma ** (n_steps - 1) + 1e-4
         if len(self.rewards) > 1:
             theta, n_rewards = q, problem.duration(n_steps)
-        values = self.lookahead.values(theta, self._log.following[self._probes])
+        values = self.lookahead.values(theta, self.log.following[self._probes])
         if not np.abs(values).max() <= 2 * n_rewards * problem.largest_reward:
             raise Unstable
 
     @cached_property
     def _probes(self) -> Ints:
         """Some transitions that lead on."""
-        leading = np.flatnonzero(self._log.following != UNKNOWN)
+        leading = np.flatnonzero(self.log.following != UNKNOWN)
         return leading[:: len(leading) // N_PROBES + 1]
 
     @cached_property
@@ -154,33 +154,42 @@ class Bellman:
         from_end = np.append(np.geomspace(1, n_moves, 8), np.linspace(1, n_moves, 5))
         return np.unique(n_moves - from_end.round().astype(np.int64))
 
-    def move_errors(self, steps: Ints) -> Callable[[Ints, Rows], Floats]:
-        """From transitions and their features to (transitions, steps): gamma V_t+1(s') less its
-        fitted mean, as if the transition had been made at each of these steps."""
-        if not len(steps):
-            return lambda chosen, rows: np.empty((len(chosen), 0))
-        log, gamma = self._log, self.problem.gamma
-        fitted = np.column_stack(
-            list(map(np.subtract, self.q.at(steps), map(self.reward_at, steps), strict=True))
-        )
-        ahead = map(self.lookahead.value_function, self.q.at(steps + 1), steps + 1, strict=True)
-        functions = gamma * np.column_stack(list(ahead))
+    def with_rewards(self, problem: Problem, rewards: list[Rewards]) -> Bellman:
+        """For another metric of the same rows."""
+        return Bellman(problem, self.features, self.log, self.sums._replace(rewards=rewards))
 
-        def errors(chosen: Ints, rows: Rows) -> Floats:
-            following = log.following[chosen]
-            values = self.lookahead.values(functions, following.clip(0))
-            values[following == UNKNOWN] = 0
-            values -= rows.at(fitted, log.actions[chosen])
-            return values
-
-        return errors
+    def moves_at(self, steps: Ints) -> Iterator[tuple[Floats, Floats]]:
+        """For each step, gamma V_t+1 and the fit to it."""
+        for step, q, later in zip(steps, self.q.at(steps), self.q.at(steps + 1), strict=True):
+            ahead = self.problem.gamma * self.lookahead.value_function(later, step + 1)
+            yield ahead, q - self.reward_at(step)
 
     def losses(self) -> Floats:
         """The mean squared error of each iteration's regression, on some of the transitions."""
         steps = self.n_steps - 1 - np.arange(1, len(self.q.value_curve))
         if not len(steps) or not len(self._probes):
             return np.empty(0)
-        rows = self.basis.rows(self._log.points[self._probes])
+        rows = self.basis.rows(self.log.points[self._probes])
         shown = np.unique(np.linspace(0, len(steps) - 1, 32).astype(np.int64))
-        squares = (self.move_errors(steps[shown])(self._probes, rows) ** 2).mean(axis=0)
+        squares = (move_errors([self], steps[shown])(self._probes, rows) ** 2).mean(axis=(0, 1))
         return np.interp(np.arange(len(steps)), shown, squares)
+
+
+def move_errors(fits: Sequence[Bellman], steps: Ints) -> Callable[[Ints, Rows], Floats]:
+    """From transitions and their features to (transitions, fits, steps): gamma V_t+1(s') less its
+    fitted mean, as if the transition had been made at each of these steps. The fits differ only in
+    their rewards."""
+    if not len(steps):
+        return lambda chosen, rows: np.empty((len(chosen), len(fits), 0))
+    log, values_of = fits[0].log, fits[0].lookahead.values
+    pairs = [pair for fit in fits for pair in fit.moves_at(steps)]
+    functions, fitted = map(np.column_stack, zip(*pairs, strict=True))
+
+    def errors(chosen: Ints, rows: Rows) -> Floats:
+        following = log.following[chosen]
+        values = values_of(functions, following.clip(0))
+        values[following == UNKNOWN] = 0
+        values -= rows.at(fitted, log.actions[chosen])
+        return values.reshape(len(chosen), len(fits), len(steps))
+
+    return errors

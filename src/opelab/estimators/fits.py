@@ -1,6 +1,6 @@
 """Bellman operators fitted to the whole log, or to all of it but one fold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from opelab.data.arrays import Ints, stable_order
 from opelab.data.threads import side_by_side
 from opelab.estimators.bellman import Bellman
-from opelab.estimators.moments import Moments, Rewards, combined, moments, reward_moments
+from opelab.estimators.moments import Moments, Rewards, by_period, combined, moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
 from opelab.estimators.problem import Problem, shared, shared_by_metrics
 from opelab.estimators.representation import representation
@@ -75,12 +75,19 @@ def whole_occupancy(problem: Problem) -> Occupancy:
     return Occupancy(whole_fit(problem))
 
 
-def fits_without_each(problem: Problem, n_folds: int) -> Iterator[tuple[Ints, Bellman]]:
-    """Each fold's rows, and the fit to the other folds. The sums are taken at once."""
+def fits_without_each(
+    metrics: Sequence[Problem], n_folds: int
+) -> Iterator[tuple[Ints, list[Bellman]]]:
+    """Each fold's rows, and each metric's fit to the other folds. The sums are taken at once."""
+    problem, *others = metrics
     if not 2 <= n_folds <= problem.data.n_units:
         raise NoEstimate(Kind.UNDEFINED.because(f"{max(n_folds, 2)} folds need as many episodes"))
-    parts = _moments_by_fold(problem, n_folds)
-    return (
-        (rows, _fit(problem, parts[:fold] + parts[fold + 1 :]))
-        for fold, rows in enumerate(rows_by_fold(problem, n_folds))
-    )
+    sums = [_moments_by_fold(one, n_folds) for one in metrics]
+
+    def without(fold: int) -> list[Bellman]:
+        own, *further = (parts[:fold] + parts[fold + 1 :] for parts in sums)
+        fit = _fit(problem, own)
+        rewards = (by_period(part.rewards for part in parts) for parts in further)
+        return [fit, *map(fit.with_rewards, others, rewards, strict=True)]
+
+    return zip(rows_by_fold(problem, n_folds), map(without, range(n_folds)), strict=True)

@@ -9,7 +9,8 @@ from opelab.estimators.bellman import Bellman
 from opelab.estimators.fits import whole_fit
 from opelab.estimators.model_scores import checked_model_scores
 from opelab.estimators.problem import Problem
-from opelab.estimators.results import QFunction, RowValues
+from opelab.estimators.results import QFunction
+from opelab.estimators.row_values import fill, unfilled
 from opelab.estimators.unseen import unseen_in_table
 from opelab.function_classes.fitted import as_arrays
 from opelab.function_classes.tabular import Table
@@ -36,7 +37,7 @@ def q_function_of(fit: Bellman) -> QFunction:
     if isinstance(basis, Table):
         return QFunction(path.table(basis), curves=curves)
     n_rows = fit.problem.data.n_rows
-    values = RowValues(np.empty(n_rows), np.empty(n_rows))
-    path.fill(values, basis, np.arange(n_rows))
+    values = unfilled(n_rows)
+    fill([values], [path], fit.problem, basis, np.arange(n_rows))
     curves["loss"] = fit.losses()
     return QFunction(values, fit=as_arrays(basis, path.first), curves=curves)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints
-from opelab.data.outcomes import REWARD
 from opelab.data.states import UNKNOWN
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import Transitions
@@ -42,13 +41,13 @@ def total[Sums: (Starts, Rewards, Moves)](parts: Iterable[Sums]) -> Sums:
     return reduce(lambda one, other: type(one)(*map(add, one, other, strict=True)), parts)
 
 
+def by_period[Sums: (Rewards, Moves)](parts: Iterable[list[Sums]]) -> list[Sums]:
+    return [total(period) for period in zip(*parts, strict=True)]
+
+
 def combined(parts: Sequence[Moments]) -> Moments:
     starts, rewards, moves = zip(*parts, strict=True)
-    return Moments(
-        total(starts),
-        [total(period) for period in zip(*rewards, strict=True)],
-        [total(period) for period in zip(*moves, strict=True)],
-    )
+    return Moments(total(starts), by_period(rewards), by_period(moves))
 
 
 def moments(
@@ -71,13 +70,12 @@ def reward_moments(
     problem: Problem, features: Representation, rows: Ints
 ) -> dict[str, list[Rewards]]:
     """Of the reward and each further metric, in one pass."""
-    names = list(problem.data.further_metrics)
-    metrics = [problem, *map(problem.for_metric, names)]
+    metrics = problem.for_each_metric()
     periods = features.periods.split(problem.data.steps, rows)
     parts = [_rewards(metrics, features, rows[at]) for at in periods]
     return {
-        name: [Rewards(gram, sums[index]) for gram, sums in parts]
-        for index, name in enumerate([REWARD, *names])
+        one.metric: [Rewards(gram, sums[index]) for gram, sums in parts]
+        for index, one in enumerate(metrics)
     }
 
 

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints, compiled, divide, norm
-from opelab.estimators.cross_fitting import extreme_influence, nuisances
+from opelab.estimators.correction import extreme_influence
+from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import outcome_weights
 from opelab.function_classes.inputs import N_FOLDS

@@ -172,6 +172,10 @@ class Problem:
             metric=name,
         )
 
+    def for_each_metric(self) -> list[Problem]:
+        """This one, and then those of its further metrics."""
+        return [self, *map(self.for_metric, self.data.further_metrics)]
+
     def q_function(self, method: FitsQ) -> QFunction:
         """The method's Q function, fitted once."""
         return _fitted(self, method)

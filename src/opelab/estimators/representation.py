@@ -7,7 +7,6 @@ import numpy as np
 
 from opelab.data import Trajectories
 from opelab.data.arrays import Array, Bools, Floats, Ints, divide, stable_order
-from opelab.data.outcomes import REWARD
 from opelab.data.states import UNKNOWN
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import moments, reward_moments
@@ -196,11 +195,11 @@ def _fits_to_sample(problem: Problem, features: Representation, rows: Ints) -> I
     rows = rows[stable_order(data.actions[rows])]
     starts = data.first_rows[:: data.n_episodes // MAX_EXAMPLES + 1]
     rewards = reward_moments(problem, features, rows)
-    sums = moments(problem, features, rewards.pop(REWARD), starts, log, rows)
-    yield Bellman(problem, features, log, sums)
+    sums = moments(problem, features, rewards.pop(problem.metric), starts, log, rows)
+    yield (fit := Bellman(problem, features, log, sums))
     for name, own in rewards.items():
         other = problem.for_metric(name)  # a fit does not keep it
-        yield Bellman(other, features, log, sums._replace(rewards=own))
+        yield fit.with_rewards(other, own)
 
 
 def _values(fit: Bellman, rows: Ints) -> Floats:

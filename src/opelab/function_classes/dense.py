@@ -125,7 +125,7 @@ class DenseRows(Rows):
 
     def by_action(self, theta: Floats) -> Floats:
         shared, own, unit = self._split(theta)
-        return self._each_action(shared, own)[..., 0].astype(np.float64) * unit + theta[0]
+        return self._each_action(shared, own)[..., 0] * unit + theta[0]
 
     def sum_at(self, values: Floats, actions: Ints) -> Floats:
         unit = unit_of(values)
@@ -177,17 +177,20 @@ class DenseRows(Rows):
             run = slice(stops[action] - counts[action], stops[action])
             yield int(action), run if order is None else order[run]
 
-    def _split(self, theta: Floats) -> tuple[Array, Array, float]:
-        """Without the constant, which would take float32's digits."""
+    def _split(self, theta: Floats) -> tuple[Array, Array, Floats]:
+        """Each function in a unit of its own, and without its constant, which would take float32's
+        digits."""
         varying = theta.reshape(len(theta), -1).copy()
         varying[0] = 0
-        unit, p = unit_of(varying), self.design.shape[1]
+        unit, p = np.ldexp(0.5, np.frexp(np.abs(varying).max(axis=0))[1]), self.design.shape[1]
         scaled = (varying / unit).astype(np.float32)
         return scaled[:p], scaled[p:].reshape(self._n_actions, self._m, scaled.shape[1]), unit
 
     @staticmethod
-    def _restored(values: Array, theta: Floats, unit: float) -> Floats:
-        return (values.astype(np.float64) * unit + theta[0]).reshape(len(values), *theta.shape[1:])
+    def _restored(values: Array, theta: Floats, unit: Floats) -> Floats:
+        restored = values * unit
+        restored += theta[0]
+        return restored.reshape(len(values), *theta.shape[1:])
 
 
 def _is_sorted(actions: Ints) -> bool:
