@@ -31,17 +31,20 @@ def padded(n_episodes: int, seed: int) -> dict[str, np.ndarray]:
 
 
 def ours(arrays: dict[str, np.ndarray]) -> tuple[float, ...]:
-    """CVaR with its interval, and the CPU seconds."""
-    start = time.process_time()
-    data = opelab.Trajectories.from_arrays(**arrays)
-    cvar = opelab.evaluate(data, estimators="wis", risk=SHARE).risk.cvar
-    return *cvar, time.process_time() - start
+    """CVaR with its interval, and the CPU seconds without intervals and with them."""
+    seconds = []
+    for intervals in False, True:
+        start = time.process_time()
+        data = opelab.Trajectories.from_arrays(**arrays)
+        cvar = opelab.evaluate(data, estimators="wis", risk=SHARE, intervals=intervals).risk.cvar
+        seconds.append(time.process_time() - start)
+    return *cvar, *seconds
 
 
 def row(n_episodes: int, n_trials: int, truth: float) -> list[str]:
     logs = [padded(n_episodes, FIRST_SEED + trial) for trial in range(n_trials)]
     with threadpool_limits(1):
-        values, lowers, uppers, seconds = np.transpose(list(map(ours, logs)))
+        values, lowers, uppers, alone, seconds = np.transpose(list(map(ours, logs)))
     with scratch() as folder:
         np.savez(folder / "logs.npz", **{x: np.array([log[x] for log in logs]) for x in logs[0]})
         theirs = peer("scope-rl", "scope_rl_cvar.py", folder / "logs.npz", SHARE)
@@ -53,8 +56,8 @@ def row(n_episodes: int, n_trials: int, truth: float) -> list[str]:
     covered = np.mean((lowers <= truth) & (truth <= uppers))
     return [
         f"{n_episodes:,} episodes, {n_trials} trials",
-        f"{error(values):.3f}, {np.median(seconds):.3f} s",
-        f"{covered:.0%}, {np.median(uppers - lowers):.2f}",
+        f"{error(values):.3f}, {np.median(alone):.3f} s",
+        f"{covered:.0%}, {np.median(uppers - lowers):.2f}, {np.median(seconds):.3f} s",
         f"{error(best['values']):.3f}, {best['seconds']:.3f} s ({name})",
     ]
 
@@ -62,5 +65,10 @@ def row(n_episodes: int, n_trials: int, truth: float) -> list[str]:
 if __name__ == "__main__":
     returns = np.sort(totals(policy(1), 3 * 10**6, n_days=N_DAYS)["revenue"])
     truth = returns[: int(SHARE * len(returns))].mean()
-    header = ["Log", "opelab: RMSE, CPU time", "Its interval: coverage, width", "SCOPE-RL"]
+    header = [
+        "Log",
+        "opelab: RMSE, CPU time",
+        "With intervals: coverage, width, CPU time",
+        "SCOPE-RL",
+    ]
     publish_table("decisions.md", "risk", header, [row(*size, truth) for size in SIZES.items()])

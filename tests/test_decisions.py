@@ -89,6 +89,27 @@ def test_features_learn_what_a_further_metric_needs():
     assert found.value == pytest.approx(10 * np.mean(x[..., 3] > 0.5), abs=0.03)
 
 
+@pytest.mark.parametrize("n_steps", [1, 16])
+def test_metrics_that_share_a_pass_keep_their_own_scales(n_steps):
+    rng, shape = np.random.default_rng(0), (200, n_steps)
+    states, actions = rng.normal(size=(*shape, 3)).cumsum(axis=1), rng.integers(2, size=shape)
+    rewards = states[..., 0] * actions + rng.normal(size=shape)
+    data = Trajectories.from_arrays(
+        states=states,
+        actions=actions,
+        rewards=rewards,
+        behavior_probs=np.full(shape, 0.5),
+        target_probs=np.tile([0.3, 0.7], (*shape, 1)),
+    )
+    scales = {"tiny": 1e-40, "mirrored": -1e9}
+    data = replace(data, metrics={x: Metric(scale * data.rewards) for x, scale in scales.items()})
+    result = evaluate(data, 0.9, estimators="drl", function_class="linear")
+    value, lower, upper = result.decision.main.interval
+    for name, scale in scales.items():
+        found = np.divide(result.metrics[name].interval, scale)
+        assert [found[0], *sorted(found[1:])] == pytest.approx([value, lower, upper], rel=1e-3)
+
+
 def test_segments_of_a_mean_are_means():
     log = bandit(300).assign(target_prob_0=0.5, target_prob_1=0.5)
     log["w"] = np.arange(300) % 3 + 1
@@ -294,6 +315,8 @@ def test_risk_is_exact_on_a_known_distribution():
     assert risk.cvar.value == pytest.approx(0.6)
     assert 0.5 < risk.cvar.lower < 0.6 < risk.cvar.upper < 0.7
     assert risk.baseline.cvar == (0, 0, 0)
+    bare = evaluate(data, 0.5, target=[0.2, 0.8], risk=0.1, estimators="wis", intervals=False).risk
+    assert bare.cvar == (risk.cvar.value, None, None)
     edge = evaluate(data, 0.5, target=[0.2, 0.8], risk=0.2, estimators="wis").risk
     assert edge.quantile == (1, 1, 2)
     never = replace(data, actions=0 * data.actions)

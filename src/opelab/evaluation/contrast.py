@@ -8,7 +8,7 @@ from typing import NamedTuple
 from opelab.evaluation.decision import Interval, Lift, Verdict
 from opelab.inference import Bounds, Margins, Range, Scores, interval
 from opelab.inference.intervals import ROUNDING, student
-from opelab.inference.ladder import Rung, climb
+from opelab.inference.ladder import Choice, Rung, climb
 from opelab.inference.lifts import growth_to_settle, relative
 
 
@@ -47,8 +47,16 @@ class Contrast:
     may_be_alike: bool  # the policies; then a difference of 0 stays within every interval
 
     @cached_property
+    def _choice(self) -> Choice:
+        return climb(self.ladder)
+
+    @property
+    def rests_on_model(self) -> bool:
+        return bool(self.ladder) and self._choice.rung.depth < math.inf
+
+    @cached_property
     def scores(self) -> Scores:
-        scores = climb(self.ladder).scores
+        scores = self._choice.scores
         return replace(scores, bias=scores.bias.plus(Margins(self._rounding, self._rounding)))
 
     @property

@@ -1,6 +1,5 @@
 """From a target and a baseline to the lift in each metric and segment, and the risk."""
 
-import math
 from dataclasses import replace
 
 from opelab.data.outcomes import REWARD
@@ -10,7 +9,6 @@ from opelab.evaluation.contrast import Contrast
 from opelab.evaluation.decision import Decision, Outcome, Risk, Segment
 from opelab.evaluation.risk import tail
 from opelab.evaluation.segments import segments
-from opelab.inference.ladder import climb
 
 
 def decide(
@@ -25,9 +23,9 @@ def decide(
         outcomes[REWARD],
         {name: outcomes[name] for name in data.metrics},
         _segments(main, target, baseline) if data.segments else {},
-        None if risk is None else _risk(target, baseline, risk),
+        None if risk is None else _risk(main, target, baseline, risk),
         data.reward_name,
-        _rests_on_model(main),
+        main.rests_on_model,
         main.baseline.leaves_log,
     )
 
@@ -50,10 +48,7 @@ def _segments(
     return segments(whole, main, target.problem, baseline.problem if baseline else None)
 
 
-def _risk(target: Appraiser, baseline: Appraiser | None, share: float) -> Risk:
-    other = tail((baseline or target).problem, share, as_logged=baseline is None)
-    return Risk(**vars(tail(target.problem, share)), level=share, baseline=other)
-
-
-def _rests_on_model(contrast: Contrast) -> bool:
-    return bool(contrast.ladder) and climb(contrast.ladder).rung.depth < math.inf
+def _risk(main: Contrast, target: Appraiser, baseline: Appraiser | None, share: float) -> Risk:
+    with_intervals = target.with_intervals or bool(main.ladder)
+    other = tail((baseline or target).problem, share, with_intervals, as_logged=baseline is None)
+    return Risk(**vars(tail(target.problem, share, with_intervals)), level=share, baseline=other)

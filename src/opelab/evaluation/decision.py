@@ -26,6 +26,14 @@ class Interval(NamedTuple):
         assert self.upper is not None
         return self.lower, self.upper
 
+    @property
+    def negated(self) -> Interval:
+        return Interval(*(x and -x for x in (self.value, self.upper, self.lower)))
+
+    def named(self, name: str) -> dict[str, float | None]:
+        """As columns of a flat table."""
+        return {name: self.value, f"{name}_lower": self.lower, f"{name}_upper": self.upper}
+
 
 @dataclass(frozen=True)
 class Estimated:
@@ -91,3 +99,12 @@ class Decision:
     reward_name: str
     rests_on_model: bool  # the lift does, and so on the state holding all that matters
     baseline_leaves_log: bool
+
+    @property
+    def guardrails(self) -> dict[str, Outcome]:
+        return {name: x for name, x in self.metrics.items() if x is not self.main}
+
+    @property
+    def outcomes(self) -> list[tuple[str, Outcome]]:
+        """The reward, and then its guardrails."""
+        return [(self.reward_name, self.main), *self.guardrails.items()]

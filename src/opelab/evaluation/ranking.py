@@ -4,8 +4,7 @@ from collections import Counter
 from itertools import combinations
 from typing import Any
 
-from opelab.evaluation.contrast import Contrast
-from opelab.evaluation.decision import BEHAVIOR, Interval, Verdict
+from opelab.evaluation.decision import BEHAVIOR, Verdict
 from opelab.evaluation.result import Decided, Evaluation, plain
 
 _CLARITY = (Verdict.BETTER, Verdict.UNCLEAR, Verdict.WORSE)
@@ -23,24 +22,37 @@ class Ranking[Result: Evaluation](Decided):
     def __init__(self, evaluations: dict[str, Result], baseline: str) -> None:
         self.evaluations, self.baseline = evaluations, baseline
         valued = {name: x.appraiser for name, x in evaluations.items() if x.recommended}
+        gaps = {(x, baseline): evaluations[x].lift.interval for x in valued if x != baseline}
+        for a, b in combinations([*valued, BEHAVIOR], 2):
+            if (a, b) not in gaps and (b, a) not in gaps:
+                gaps[a, b] = valued[a].against(valued.get(b)).difference
+        gaps |= {(b, a): gap.negated for (a, b), gap in gaps.items()}
+
         # Paired differences tell close candidates apart better than their values do.
+        sign = -1 if next(iter(evaluations.values())).problem.data.lower_is_better() else 1
         pairs = combinations(valued, 2)
-        wins = Counter(b if _is_behind(valued[a].against(valued[b])) else a for a, b in pairs)
+        wins = Counter(b if sign * (gaps[a, b].value or 0) < 0 else a for a, b in pairs)
         order = sorted(valued, key=lambda name: -wins[name])
         self.order = [*order, *(name for name in evaluations if name not in valued)]
+        pairs = combinations([*order, BEHAVIOR], 2)
+        self.differences = {pair: gaps[pair] for pair in pairs if gaps[pair].value is not None}
+
         candidates = [name for name in self.order if name != baseline]
         self.leader = min(candidates, key=lambda x: _CLARITY.index(evaluations[x].lift.verdict))
         self.decision = evaluations[self.leader].decision
+        rivals = [name for name in candidates if name != self.leader]
+        self.close_rivals = [name for name in rivals if not self._beats(name, len(rivals))]
 
-        self.differences: dict[tuple[str, str], Interval] = {}
-        beaten = {self.leader}
-        for a, b in combinations([*order, BEHAVIOR], 2):
-            contrast = valued[a].against(valued.get(b))  # one at a time: it is as long as the log
-            if contrast.gap is not None:
-                self.differences[a, b] = contrast.difference
-            if a == self.leader and contrast.verdict(len(candidates) - 1) is Verdict.BETTER:
-                beaten.add(b)
-        self.close_rivals = [name for name in candidates if name not in beaten]
+    def _beats(self, rival: str, n_rivals: int) -> bool:
+        if (self.leader, rival) not in self.differences:
+            return False
+        leader, other = (self.evaluations[name].appraiser for name in (self.leader, rival))
+        return leader.against(other).verdict(n_rivals) is Verdict.BETTER
+
+    @property
+    def from_leader(self) -> dict[str, Result]:
+        """The leader's evaluation, and then the others in order."""
+        return {name: self.evaluations[name] for name in [self.leader, *self.order]}
 
     def __repr__(self) -> str:
         return f"Ranking({', '.join(self.order)})"
@@ -65,8 +77,3 @@ class Ranking[Result: Evaluation](Decided):
                 **self._decided(),
             }
         )
-
-
-def _is_behind(contrast: Contrast) -> bool:
-    gap = contrast.gap or 0
-    return gap > 0 if contrast.terms.lower_is_better else gap < 0

@@ -68,18 +68,15 @@ def _least_mean(values: Floats, constraints: Floats, shares: Floats, budget: flo
     It is concave, and any feasible b gives a valid lower bound.
     """
 
-    def dual(b: Floats) -> float:
-        terms = values + constraints @ b
-        if terms.min() <= 0:
-            return -np.inf
-        return np.exp(shares @ np.log(terms) - budget) - b[0]
+    def dual(terms: Floats, level: float) -> float:
+        return float(np.exp(shares @ np.log(terms) - budget) - level)
 
     b = np.zeros(constraints.shape[1])
     b[0] = np.sqrt(shares @ values**2 / (2 * budget)) - 1.5 * min(values.min(), 0) + 1e-9
-    best = dual(b)
+    terms = values + b[0]
+    best = dual(terms, b[0])
     for _ in range(200):
         scale = best + b[0]
-        terms = values + constraints @ b
         if min(terms.min(), scale) < 1e-12:
             break  # the least mean is the least point
         mean, squares = _moments(constraints / terms[:, None], shares)
@@ -88,14 +85,16 @@ def _least_mean(values: Floats, constraints: Floats, shares: Floats, budget: flo
         step = np.linalg.solve(scale * (squares - np.outer(mean, mean)), gradient)
         if step @ gradient <= 1e-9 * abs(best):
             break
+        change = constraints @ step
+        # No term may fall more than most of the way to 0.
+        length = 1 / max(-1.1 * (change / terms).min(), 1)
         for _ in range(100):
-            if dual(b + step) > best and dual(b + 1.1 * step) > -np.inf:
+            if (better := dual(moved := terms + length * change, b[0] + length * step[0])) > best:
                 break
-            step /= 2
+            length /= 2
         else:
             break
-        b += step
-        best = dual(b)
+        b, terms, best = b + length * step, moved, better
     return best
 
 

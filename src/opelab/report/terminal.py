@@ -10,6 +10,7 @@ from rich.text import Text
 from opelab.report.cells import Cell
 from opelab.report.contents import contents
 from opelab.report.tables import Comparison, Entry, Grid
+from opelab.report.widths import overflows
 
 MAX_TABLES = 8
 
@@ -34,9 +35,7 @@ def _print_comparison(console: Console, comparison: Comparison, with_legend: boo
         console.print(Text(comparison.facts))
     for grid in comparison.grids:
         table = _table(grid, "")
-        unlimited = console.options.update_width(10 * console.width)
-        is_wide = console.measure(table, options=unlimited).maximum > console.width
-        console.print(_table(grid, "\n") if is_wide else table)  # or numbers would be cut in two
+        console.print(_table(grid, "\n") if overflows(console, table) else table)
     if with_legend:
         console.print(Text(comparison.full_legend, style="dim"))
     for note in comparison.notes:

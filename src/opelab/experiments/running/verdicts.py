@@ -28,9 +28,9 @@ def with_verdict(
             with atomic(stem.with_suffix(suffix), durable=False) as file:
                 file.write(text)
     figures = {
-        name + end: float(number)
+        column: float(number)
         for name, interval in _intervals(result.decision)
-        for end, number in zip(("", "_lower", "_upper"), interval, strict=True)
+        for column, number in interval.named(name).items()
         if number is not None
     }
     trials = [*earlier, replace(trial, diagnostics=trial.diagnostics | figures)]

@@ -7,14 +7,11 @@ from opelab.errors import DataError
 from opelab.evaluation.decision import Outcome, Segment
 from opelab.evaluation.ranking import Ranking
 from opelab.evaluation.result import Evaluation
-from opelab.report.logs.verdict import guardrails
 
 if TYPE_CHECKING:
     import pandas
 
 type Rows = Iterator[tuple[tuple[str, ...], dict[str, Any]]]  # each with its index
-
-_ENDS = ("", "_lower", "_upper")
 
 
 def of_evaluation(result: Evaluation, part: str) -> pandas.DataFrame:
@@ -41,8 +38,7 @@ def _estimates(result: Evaluation) -> Rows:
 
 
 def _metrics(result: Evaluation) -> Rows:
-    decision = result.decision
-    for name, x in [(decision.reward_name, decision.main), *guardrails(decision).items()]:
+    for name, x in result.decision.outcomes:
         yield (name,), _row(x)
 
 
@@ -53,10 +49,9 @@ def _segments(result: Evaluation) -> Rows:
 
 
 def _row(outcome: Outcome | Segment) -> dict[str, Any]:
-    lift, row = outcome.lift, outcome.interval._asdict()
-    for name, interval in ("lift", lift.interval), ("relative", lift.relative):
-        row |= {name + end: x for end, x in zip(_ENDS, interval, strict=True)}
-    return row | {"verdict": str(lift.verdict)}
+    lift = outcome.lift
+    lifts = lift.interval.named("lift") | lift.relative.named("relative")
+    return outcome.interval._asdict() | lifts | {"verdict": str(lift.verdict)}
 
 
 _PARTS: dict[str, tuple[list[str], Callable[[Evaluation], Rows]]] = {

@@ -28,9 +28,8 @@ def picture(outcome: Evaluation | Ranking[Any]) -> Chart:
     """The lift with its interval: the leader's first, if there are several."""
     if not isinstance(outcome, Ranking):
         return lift_chart("The lift", [(outcome.lift.verdict, outcome.lift)], outcome.decision)
-    names = [x for x in dict.fromkeys([outcome.leader, *outcome.order]) if x != outcome.baseline]
-    lifts = {name: outcome.evaluations[name].lift for name in names[:MAX_IN_PICTURE]}
-    rows = [(f"{name}: {lift.verdict}", lift) for name, lift in lifts.items()]
+    lifts = [(name, x.lift) for name, x in outcome.from_leader.items() if name != outcome.baseline]
+    rows = [(f"{name}: {lift.verdict}", lift) for name, lift in lifts[:MAX_IN_PICTURE]]
     return lift_chart("The lifts", rows, outcome.decision)
 
 
@@ -39,7 +38,7 @@ def details(result: Evaluation, name: str = "") -> list[Chart]:
     decision = result.decision
     charts = [segment_chart(*one, decision) for one in decision.segments.items()]
     if decision.risk:
-        names = name or "the new policy", policy_name(result.lift.baseline)
+        names = policy_name(name), policy_name(result.lift.baseline)
         charts.append(risk_chart(decision.risk, decision, names))
     return charts
 
@@ -53,8 +52,7 @@ def html(
     """`diagnostics` are charts by the target's name."""
     results, overall = {"": outcome}, []
     if isinstance(outcome, Ranking):
-        results = {x: outcome.evaluations[x] for x in [outcome.leader, *outcome.order]}
-        overall = ranking_tables(outcome)
+        results, overall = outcome.from_leader, ranking_tables(outcome)
     sections = []
     for name, result in results.items():
         assert isinstance(result, Evaluation)
@@ -62,7 +60,7 @@ def html(
         sections.append(
             _Section(
                 name,
-                [] if is_baseline else list(decision_tables(result.decision)),
+                [] if is_baseline else list(decision_tables(result.decision, name)),
                 [] if is_baseline else details(result, name),
                 findings(result),
                 estimates_table(result),

@@ -75,7 +75,7 @@ class Ranking(_Shown, ranking.Ranking[Evaluation]):
 
     @property
     def _results(self) -> list[Evaluation]:
-        return [self.evaluations[name] for name in dict.fromkeys([self.leader, *self.order])]
+        return list(self.from_leader.values())
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"verdict": self.verdict}

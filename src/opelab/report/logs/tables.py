@@ -8,7 +8,7 @@ from opelab.evaluation.decision import Decision, Interval, Lift, Risk
 from opelab.evaluation.ranking import Ranking
 from opelab.evaluation.result import Evaluation
 from opelab.report.logs.numbers import Figure, figure, percent
-from opelab.report.logs.verdict import SIGNS, guardrails, policy_name
+from opelab.report.logs.verdict import SIGNS, policy_name
 from opelab.report.wording import counted
 
 LIFT = ["Lift", "In percent", "Verdict"]
@@ -21,8 +21,8 @@ class Table(NamedTuple):
     note: str = ""
 
 
-def decision_tables(decision: Decision) -> Iterator[Table]:
-    outcomes = [(decision.reward_name, decision.main), *guardrails(decision).items()]
+def decision_tables(decision: Decision, candidate: str = "") -> Iterator[Table]:
+    outcomes = decision.outcomes
     rows = [
         [Figure(name, "less is better" * x.lower_is_better), figure(x.interval), *_lift(x.lift)]
         for name, x in outcomes
@@ -43,7 +43,7 @@ def decision_tables(decision: Decision) -> Iterator[Table]:
         note = f"Verdicts allow for having looked at {counted(n_segments, 'segment')}."
         yield Table(f"By {column}", ["Segment", "Value", *LIFT], rows, note)
     if decision.risk:
-        yield _risk(decision, decision.risk)
+        yield _risk(decision, decision.risk, candidate)
 
 
 def _lift(lift: Lift, worse: str = "worse") -> list[Figure]:
@@ -51,8 +51,11 @@ def _lift(lift: Lift, worse: str = "worse") -> list[Figure]:
     return [figure(lift.interval, signed=True), percent(lift.relative), Figure(verdict)]
 
 
-def _risk(decision: Decision, risk: Risk) -> Table:
-    policies = ("The new policy", risk), (policy_name(decision.main.lift.baseline), risk.baseline)
+def _risk(decision: Decision, risk: Risk, candidate: str) -> Table:
+    policies = (
+        (policy_name(candidate), risk),
+        (policy_name(decision.main.lift.baseline), risk.baseline),
+    )
     rows = [
         [Figure(name[0].upper() + name[1:]), figure(x.quantile), figure(x.cvar)]
         for name, x in policies

@@ -14,6 +14,7 @@ from opelab.evaluation.result import Evaluation
 from opelab.report.logs.findings import findings
 from opelab.report.logs.tables import Table, decision_tables, estimates_table, ranking_tables
 from opelab.report.logs.verdict import policy_name, summary
+from opelab.report.widths import overflows
 from opelab.report.wording import shortened
 
 COLOURS = {Verdict.BETTER: "green", Verdict.WORSE: "red", Verdict.UNCLEAR: "yellow"}
@@ -37,7 +38,7 @@ def print_ranking(console: Console, ranking: Ranking[Any]) -> None:
     leader = ranking.evaluations[ranking.leader]
     of_leader = (
         x._replace(title=f"{x.title}, for {policy_name(ranking.leader)}")
-        for x in decision_tables(leader.decision)
+        for x in decision_tables(leader.decision, ranking.leader)
     )
     _print_tables(console, [*ranking_tables(ranking), *of_leader])
     console.print(Text(f"\n{findings(leader).setting}"))
@@ -60,11 +61,8 @@ def _print_tables(console: Console, tables: Iterable[Table]) -> None:
     for table in tables:
         console.print(Text(f"\n{shortened(table.title, MAX_CELL)}", style="bold"))
         drawn = _drawn(table, " ({})")
-        is_wide = (
-            console.measure(drawn, options=console.options.update_width(1000)).maximum
-            > console.width
-        )
-        console.print(_drawn(table, "\n{}") if is_wide and len(table.header) > 3 else drawn)
+        is_stacked = len(table.header) > 3 and overflows(console, drawn)
+        console.print(_drawn(table, "\n{}") if is_stacked else drawn)
         if table.note:
             console.print(Text(shortened(table.note, 10 * MAX_CELL), style="dim"))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from opelab.evaluation.decision import BEHAVIOR, Decision, Lift, Outcome, Verdict
+from opelab.evaluation.decision import BEHAVIOR, Decision, Lift, Verdict
 from opelab.evaluation.diagnostics import FEW_EFFECTIVE, conflicts
 from opelab.evaluation.ranking import Ranking
 from opelab.evaluation.result import Evaluation
@@ -29,14 +29,14 @@ class Summary:
 def summary(outcome: Evaluation | Ranking[Any]) -> Summary:
     result = outcome.evaluations[outcome.leader] if isinstance(outcome, Ranking) else outcome
     decision, lift, level = result.decision, result.lift, result.diagnostics["level"]
-    claim, remarks = _of_one("the new policy", lift), list[str]()
+    claim, remarks = _of_one(policy_name(""), lift), list[str]()
     if isinstance(outcome, Ranking):
         claim, remarks = _of_several(outcome)
     elif outcome.name == lift.baseline:
         claim = "this is the baseline"
     if catches := _catches(decision):
         claim += (", but " if lift.verdict is Verdict.BETTER else "; ") + " and ".join(catches)
-    watched = [(label(name), x.lift) for name, x in guardrails(decision).items()]
+    watched = [(label(name), x.lift) for name, x in decision.guardrails.items()]
     watched += sorted(_harmed(decision), key=lambda named: -abs(named[1].value or 0))[:1]
     lines = [(x.verdict, _guardrail(name, x)) for name, x in watched]
     return Summary(
@@ -49,12 +49,9 @@ def summary(outcome: Evaluation | Ranking[Any]) -> Summary:
     )
 
 
-def guardrails(decision: Decision) -> dict[str, Outcome]:
-    return {name: x for name, x in decision.metrics.items() if x is not decision.main}
-
-
 def policy_name(name: str) -> str:
-    return "the current policy" if name == BEHAVIOR else f"“{label(name)}”"
+    """A lone target has no name."""
+    return {BEHAVIOR: "the current policy", "": "the new policy"}.get(name, f"“{label(name)}”")
 
 
 def label(text: str) -> str:
@@ -95,8 +92,9 @@ def _of_several(ranking: Ranking[Any]) -> tuple[str, list[str]]:
 
 
 def _catches(decision: Decision) -> list[str]:
-    metrics = guardrails(decision).items()
-    worse = [label(name) for name, x in metrics if x.lift.verdict is Verdict.WORSE]
+    worse = [
+        label(name) for name, x in decision.guardrails.items() if x.lift.verdict is Verdict.WORSE
+    ]
     harmed = [name for name, _ in _harmed(decision)]
     catches = [f"{_listed(worse, len(worse))} get{'s' * (len(worse) == 1)} worse"] * bool(worse)
     return catches + [f"it harms {_listed(harmed)}"] * bool(harmed)
