@@ -76,7 +76,7 @@ class FiniteModel(Dynamics):
         for _ in range(10_000):
             q = self.backup(values, gamma)
             previous, values = values, q.max(axis=1)
-            if np.allclose(values, previous, rtol=1e-12, atol=0):
+            if (abs(values - previous) <= 1e-12 * abs(previous)).all():
                 break
         return q.round(10)
 
