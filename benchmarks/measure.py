@@ -62,12 +62,16 @@ def fresh_run(*overrides: str, repeats: int = 1) -> Cost:
     return statistics.median_low(costs)
 
 
-def peer(name: str, script: str, *arguments: object) -> Any:
-    """Run one of benchmarks/peers in the peer's own environment, and read the JSON it prints."""
+def peer(name: str, script: str, *arguments: object, python_version: str | None = None) -> Any:
+    """Run one of benchmarks/peers in the peer's own environment, and read the JSON it prints.
+
+    A peer that needs another Python, such as "3.11", gets the `python3.11` on the PATH.
+    """
     environment = ROOT / f".venv-{name}"
     python = environment / "bin/python"
     if not (environment / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        base = f"python{python_version}" if python_version else sys.executable
+        subprocess.run([base, "-m", "venv", environment], check=True)
         install = ["install", "--quiet", "-c", ROOT / "constraints.txt", name]
         subprocess.run([python, "-m", "pip", *install], check=True)
         (environment / "installed").touch()
