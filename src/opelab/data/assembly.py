@@ -9,15 +9,16 @@ import numpy as np
 from opelab.data.arrays import Array, Bools, Floats, Ints, offsets_of
 from opelab.data.outcomes import Metric
 from opelab.data.states import UNKNOWN, Column, number_states
+from opelab.data.target import Target, Unknown
 from opelab.data.validation import check_size, refuse
 
 
 def assemble(
     *,
     lengths: Ints,
-    actions: Ints,
+    actions: Array,
     rewards: Array,
-    target_probs: Array | None,
+    target: Target | None,
     metrics: Mapping[str, Metric] | None = None,
     logged_target_probs: Floats | None = None,
     behavior_probs: Array | None = None,
@@ -29,7 +30,7 @@ def assemble(
     terminated: Bools | None = None,
     truncated: Bools | None = None,
     horizon: int | None = None,
-    target_policy: Callable[[Array], Array] | None = None,
+    target_policy: Callable[[Array], Target] | None = None,
     action_labels: tuple[str, ...] | None = None,
     state_labels: Array | None = None,
     feature_columns: tuple[Column, ...] = (),
@@ -72,24 +73,20 @@ def assemble(
         assert origin is not None
         return origin(row if isinstance(kept, slice) else int(np.flatnonzero(kept)[row]))
 
-    n_actions = len(action_labels) if action_labels else max(int(actions.max(initial=0)), 0) + 1
-    if target_probs is None:
-        check_size(len(actions), n_actions)
-    unknown = 1 / n_actions if logged_target_probs is None else np.nan
-    placeholder = np.broadcast_to(unknown, (offsets[-1], n_actions))
+    if target is None:
+        target = Unknown(len(actions), _n_actions(actions, action_labels, behavior_probs))
     logged = full = None
     if behavior_probs is not None and behavior_probs.ndim == 1:
         logged = behavior_probs[kept].astype(np.float64, copy=False)
     elif behavior_probs is not None:
-        full = _as_floats(behavior_probs[kept])
+        full = as_floats(behavior_probs[kept])
     return dict(  # noqa: C408 (these are keywords)
         offsets=offsets,
         actions=actions[kept],
         rewards=rewards[kept].astype(np.float64, copy=False),
         metrics={name: x._replace(values=x.values[kept]) for name, x in (metrics or {}).items()},
-        target_probs=placeholder if target_probs is None else _as_floats(target_probs[kept]),
+        target=target[kept],
         logged_target_probs=None if logged_target_probs is None else logged_target_probs[kept],
-        has_target=target_probs is not None or logged_target_probs is not None,
         allowed=None if allowed is None else allowed[kept],
         sample_weights=weights,
         origin=origin and locate,
@@ -115,6 +112,16 @@ def ending_flags(flags: Bools, lengths: Ints, column: str) -> Bools:
     return flags[last_rows]
 
 
-def _as_floats(probs: Array) -> Array:
+def _n_actions(actions: Array, labels: tuple[str, ...] | None, behavior: Array | None) -> int:
+    """0 if they are continuous."""
+    if actions.ndim == 2:
+        return 0
+    if behavior is not None and behavior.ndim == 2:
+        return behavior.shape[1]
+    check_size(0, n_actions := len(labels) if labels else int(actions.max(initial=0)) + 1)
+    return n_actions
+
+
+def as_floats(probs: Array) -> Array:
     # The widest array keeps its precision: a copy could double the memory.
     return probs if probs.dtype == np.float32 else probs.astype(np.float64, copy=False)

@@ -35,14 +35,12 @@ class Cells:
 
     def _weighted(self, values: Array | None) -> Array | None:
         data = self._data
-        if values is None:
-            return None if data.sample_weights is None else data.row_sample_weights
-        return data.weighted_rows(values)
+        return data.unequal_row_weights if values is None else data.weighted_rows(values)
 
     @cached_property
     def policy(self) -> Floats:
         """(cells, actions) the target's mean probabilities."""
-        sums = sum_by(self.of_row, self._weighted(self._data.target_probs), len(self))
+        sums = self._data.target.sums_by(self.of_row, len(self), self._weighted(None))
         return sums / sums.sum(axis=1, keepdims=True)
 
     @cached_property

@@ -16,6 +16,8 @@ def with_history(data: Trajectories, window: int, *, with_step: bool = False) ->
     if not (window or with_step):
         return data
     window = min(window, data.longest)
+    if data.is_continuous:  # no two rows share a past
+        data = _with_features(data)
     space, states = data.numbered_states()
     finals = np.full(data.n_episodes, UNKNOWN) if data.final_states is None else data.final_states
     known = finals != UNKNOWN
@@ -38,7 +40,7 @@ def with_history(data: Trajectories, window: int, *, with_step: bool = False) ->
         columns: tuple[Column, ...] = ()
         if space.features.ndim != 4:  # images are stacked as channels
             features = [block.reshape(len(rows), -1) for block in features]
-            lagged = (*space.flat_columns, Column("obs_action", data.labels))
+            lagged = (*space.flat_columns, *_action_columns(data))
             columns = space.flat_columns + tuple(
                 Column(f"{name}_lag{lag}", categories)
                 for lag in range(1, window + 1)
@@ -53,6 +55,22 @@ def with_history(data: Trajectories, window: int, *, with_step: bool = False) ->
     )
 
 
+def _with_features(data: Trajectories) -> Trajectories:
+    """A state's label as a category."""
+    space, _ = data.numbered_states()
+    if space.features is not None:
+        return data
+    numbers = np.arange(space.size)
+    column = Column("obs_state", tuple(map(str, space.observations(numbers))))
+    return replace(data, space=StateSpace(space.size, 1.0 * numbers[:, None], columns=(column,)))
+
+
+def _action_columns(data: Trajectories) -> list[Column]:
+    if data.is_continuous:
+        return [Column(f"obs_action_{index}") for index in range(data.actions.shape[1])]
+    return [Column("obs_action", data.labels)]
+
+
 def _joined(first: Ints, second: Ints) -> Ints:
     return factorize(first * (second.max() + 1) + second)[1]
 
@@ -61,9 +79,9 @@ def _lagged(data: Trajectories, rows: Ints, present: Ints) -> Array:
     """The features and action at `rows`. Before the start: the present, and no action."""
     space, states = data.numbered_states()
     seen = space.observations(np.where(rows < 0, present, states[rows]))
-    actions = np.where(rows < 0, np.nan, data.actions[rows])
+    actions = np.where(rows[:, None] < 0, np.nan, data.actions[rows].reshape(len(rows), -1))
     if seen.ndim != 4:
         return np.column_stack([seen.reshape(len(rows), -1), actions])
-    taken = actions[:, None] == np.arange(data.n_actions)
+    taken = actions if data.is_continuous else actions == np.arange(data.n_actions)
     planes = np.broadcast_to(taken[..., None, None], (*taken.shape, *seen.shape[2:]))
     return np.concatenate([seen, planes], axis=1)

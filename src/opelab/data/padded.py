@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opelab.data.arrays import Array, Bools, Ints, offsets_of, unmasked
-from opelab.data.assembly import assemble, ending_flags
+from opelab.data.assembly import as_floats, assemble, ending_flags
+from opelab.data.continuous import Normal
 from opelab.data.outcomes import Metric, Segments, parse_metric
-from opelab.data.validation import refuse
+from opelab.data.target import Choices, Target, probabilities
+from opelab.data.validation import check_size, refuse
 from opelab.errors import DataError
 
 
@@ -19,6 +21,10 @@ def unpad(
     rewards: ArrayLike,
     target_probs: ArrayLike | None,
     behavior_probs: ArrayLike | None,
+    target_actions: ArrayLike | None,
+    target_std: ArrayLike | None,
+    target_density: ArrayLike | None,
+    behavior_density: ArrayLike | None,
     states: ArrayLike | None,
     final_states: ArrayLike | None,
     lengths: ArrayLike | None,
@@ -38,10 +44,20 @@ def unpad(
         "segments": {name: grid.groups(name, labels) for name, labels in segments.items()},
         "clusters": None if clusters is None else grid.groups("clusters", clusters).codes,
     }
+    of_amounts = target_std, target_density, behavior_density
     try:
+        if np.ndim(actions) == 3 or any(x is not None for x in of_amounts):
+            if target_probs is not None or behavior_probs is not None:
+                raise DataError(
+                    "continuous actions have no probabilities; give behavior_density, and "
+                    "target_actions or target_density"
+                )
+            policies = _continuous(grid, actions, target_actions, *of_amounts)
+        else:
+            policies = _discrete(grid, actions, target_actions, target_probs, behavior_probs)
         return groups | assemble(
+            **policies,
             lengths=grid.lengths,
-            actions=whole_actions(grid.rows("actions", actions, (2,))),
             rewards=grid.rows("rewards", rewards, (2,)),
             metrics={
                 name: Metric(grid.rows(name, values, (2,)).astype(np.float64), is_lower)
@@ -49,14 +65,6 @@ def unpad(
                     map(parse_metric, metrics), metrics.values(), strict=True
                 )
             },
-            target_probs=None
-            if target_probs is None
-            else grid.rows("target_probs", target_probs, (3,)),
-            behavior_probs=(
-                None
-                if behavior_probs is None
-                else grid.rows("behavior_probs", behavior_probs, (2, 3))
-            ),
             observations=None if states is None else _labels_or_features(grid, states),
             final_observations=None if final_states is None else _finals(grid, final_states),
             terminated=None if terminated is None else grid.endings("terminated", terminated),
@@ -69,6 +77,65 @@ def unpad(
         if error.row is None or error.place:
             raise
         raise error.at(grid.locate(error.row)) from None
+
+
+def _discrete(
+    grid: _Grid,
+    actions: ArrayLike,
+    chosen: ArrayLike | None,
+    target_probs: ArrayLike | None,
+    behavior_probs: ArrayLike | None,
+) -> dict[str, Any]:
+    taken = _whole_actions(grid.rows("actions", actions, (2,)), "action")
+    probs = grid.optional_rows("target_probs", target_probs, (2, 3))
+    behavior = grid.optional_rows("behavior_probs", behavior_probs, (2, 3))
+    target: Target | None = None
+    if chosen is not None and probs is not None:
+        raise DataError("target_actions and target_probs both give the target; drop one")
+    if chosen is not None:
+        choices = _whole_actions(grid.rows("target_actions", chosen, (2,)), "target_action")
+        size = max(int(taken.max()), int(choices.max()), 0) + 1
+        check_size(0, size)
+        if behavior is not None and behavior.ndim == 2:
+            size = max(size, behavior.shape[1])
+        target = Choices(choices, size)
+    elif probs is not None and probs.ndim == 2:
+        target, probs = probabilities(as_floats(probs)), None
+    return {
+        "actions": taken,
+        "target": target,
+        "logged_target_probs": None if probs is None else probs.astype(np.float64),
+        "behavior_probs": behavior,
+    }
+
+
+def _continuous(
+    grid: _Grid,
+    actions: ArrayLike,
+    means: ArrayLike | None,
+    std: ArrayLike | None,
+    target_density: ArrayLike | None,
+    behavior_density: ArrayLike | None,
+) -> dict[str, Any]:
+    def amounts(name: str, values: ArrayLike) -> Array:
+        rows = grid.rows(name, values, (2, 3))
+        return rows.reshape(len(rows), -1).astype(np.float64, copy=False)
+
+    target = None if means is None else Normal.of(amounts("target_actions", means))
+    if std is not None:
+        if target is None:
+            raise DataError("target_std is a spread about target_actions; give those too")
+        spread = amounts("target_std", std) if np.ndim(std) > 1 else unmasked(std)
+        if spread.shape[-1:] not in ((), (1,), target.mean.shape[1:]):
+            raise DataError(f"target_std has shape {np.shape(std)}; give one for each dimension")
+        target = Normal.of(target.mean, spread)
+    logged = grid.optional_rows("target_density", target_density, (2,))
+    return {
+        "actions": amounts("actions", actions),
+        "target": target,
+        "logged_target_probs": None if logged is None else logged.astype(np.float64),
+        "behavior_probs": grid.optional_rows("behavior_density", behavior_density, (2,)),
+    }
 
 
 def _is_masked(values: ArrayLike, ndim: int) -> Bools:
@@ -90,10 +157,10 @@ def _unmasked_lengths(actions: ArrayLike, rewards: ArrayLike) -> Ints | None:
     return np.count_nonzero(~is_padding, axis=1)
 
 
-def whole_actions(actions: Array) -> Ints:
+def _whole_actions(actions: Array, name: str) -> Ints:
     if actions.dtype.kind == "f":
-        problem = "actions must be discrete; continuous actions are not supported"
-        refuse(actions != np.round(actions), actions, "action", problem)
+        problem = "a discrete action is a whole number; give continuous ones a last axis"
+        refuse(actions != np.round(actions), actions, name, problem)
     return actions.astype(np.int64, copy=False)
 
 
@@ -115,7 +182,7 @@ class _Grid:
     def rows(self, name: str, values: ArrayLike, ndims: tuple[int, ...] | None = None) -> Array:
         array = np.asarray(values)
         if array.shape[:2] != self.shape or (ndims is not None and array.ndim not in ndims):
-            layout = "(episodes, steps, actions)" if ndims == (3,) else "(episodes, steps)"
+            layout = "(episodes, steps)" + ", maybe with one more axis" * (ndims == (2, 3))
             raise DataError(
                 f"{name} has shape {array.shape}; it must be {layout}, and rewards has {self.shape}"
             )
@@ -130,6 +197,11 @@ class _Grid:
             return np.where(masked, np.nan, rows)  # a missing feature
         row = int(masked.reshape(len(rows), -1).any(axis=1).argmax())
         raise DataError("it is masked within its episode; fill it in", column=name, row=row)
+
+    def optional_rows(
+        self, name: str, values: ArrayLike | None, ndims: tuple[int, ...]
+    ) -> Array | None:
+        return None if values is None else self.rows(name, values, ndims)
 
     def _flat(self, array: Array) -> Array:
         return array.reshape(-1, *array.shape[2:]) if self._real is None else array[self._real]

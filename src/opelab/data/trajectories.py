@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opelab.data import target, validation
+from opelab.data import validation
 from opelab.data.arrays import (
     Array,
     Bools,
@@ -21,9 +21,11 @@ from opelab.data.arrays import (
     offsets_of,
     unit_of,
 )
+from opelab.data.continuous import Normal, clipping_bounds
 from opelab.data.outcomes import REWARD, Metric, Segments
 from opelab.data.padded import unpad
 from opelab.data.states import StateSpace
+from opelab.data.target import NEEDS_DISCRETE, Target, Unknown
 from opelab.errors import DataError, MissingData
 
 
@@ -55,18 +57,18 @@ class Trajectories:
     """
 
     offsets: Ints  # (episodes + 1,)
-    actions: Ints  # (rows,)
+    actions: Array  # (rows,) numbers from 0, or (rows, dimensions) of continuous amounts
     rewards: Floats  # (rows,)
-    target_probs: Array  # (rows, actions)
+    target: Target  # at each row
     terminated: Bools  # (episodes,)
     horizon: int
-    behavior_probs: Floats | None = None  # (rows,) of the logged action
+    behavior_probs: Floats | None = None  # (rows,) of the logged action, or its density
     behavior_dist: Array | None = None  # (rows, actions)
     space: StateSpace | None = None
     states: Ints | None = None  # (rows,) numbers in `space`
     final_states: Ints | None = None  # (episodes,) where the last step led, or UNKNOWN
-    target_policy: Callable[[Array], Array] | None = None  # for states off the log
-    logged_target_probs: Floats | None = None  # (rows,) if no more is known; the rest are NaN
+    target_policy: Callable[[Array], Target] | None = None  # for states off the log
+    logged_target_probs: Floats | None = None  # (rows,) likewise, if `target` cannot tell
     allowed: Bools | None = None  # (rows, actions) which were available
     # (episodes,) in proportion to how many each stands for. They are scaled to mean 1, and become
     # None if all are equal.
@@ -79,7 +81,11 @@ class Trajectories:
     reward_name: str = REWARD  # in the user's table
     action_labels: tuple[str, ...] | None = None
     action_spellings: tuple[str, ...] = ()  # of the logged actions, in the user's table
-    has_target: bool = True  # otherwise `target_probs` only holds the place
+    # Of continuous actions, each (2, ..., dimensions): the bounds that they were clipped to, which
+    # the log shows if they are not given; and at each row, the ends of an estimated behaviour's.
+    clipped_at: Floats | None = None
+    behavior_reach: Floats | None = None
+    bandwidth: Floats | None = None  # (dimensions,) of the kernel about a deterministic target
     behavior_is_estimated: bool = False
     origin: Callable[[int], str] | None = None  # where a row stands in the user's file
     source: Source | None = None
@@ -99,6 +105,8 @@ class Trajectories:
         if self.clusters is not None:
             distinct, numbers = factorize(self.clusters)
             object.__setattr__(self, "clusters", numbers if len(distinct) < len(numbers) else None)
+        if self.is_continuous and self.clipped_at is None:
+            object.__setattr__(self, "clipped_at", clipping_bounds(self.actions))
         for name in (one.name for one in fields(self)):
             if isinstance(value := getattr(self, name), np.ndarray):
                 object.__setattr__(self, name, frozen(value))
@@ -109,24 +117,33 @@ class Trajectories:
 
     def _validate(self) -> None:
         validation.check_offsets(self.offsets, self.n_rows)
-        by_row, by_action = (self.n_rows,), (self.n_rows, self.target_probs.shape[-1])
-        shapes = dict.fromkeys(("rewards", "behavior_probs", "states"), by_row)
+        by_row = ("rewards", "behavior_probs", "logged_target_probs", "states")
+        shapes = dict.fromkeys(by_row, (self.n_rows,))
         shapes |= dict.fromkeys(("terminated", "final_states", "clusters"), (self.n_episodes,))
-        for name, shape in (
-            shapes | {"target_probs": by_action, "behavior_dist": by_action}
-        ).items():
+        for name, shape in shapes.items():
             validation.check_shape(name, getattr(self, name), shape)
         validation.check_horizon(self.horizon, self.longest)
-        validation.check_steps(self.actions, self.rewards, self.n_actions)
-        if self.logged_target_probs is None:
-            validation.check_distributions(self.target_probs, "target_prob")
-        else:
+        validation.check_rewards(self.rewards)
+        self._validate_amounts() if self.is_continuous else self._validate_choices()
+        self.target.check(self.actions)
+        validation.check_outcomes(self.metrics, self.segments, self.n_episodes)
+
+    def _validate_amounts(self) -> None:
+        validation.check_amounts(self.actions, "action")
+        if self.logged_target_probs is not None:
+            validation.check_densities(self.logged_target_probs, "target_density", may_be_zero=True)
+        if self.behavior_probs is not None:
+            validation.check_densities(self.behavior_probs, "behavior_density", may_be_zero=False)
+
+    def _validate_choices(self) -> None:
+        validation.check_shape("behavior_dist", self.behavior_dist, (self.n_rows, self.n_actions))
+        validation.check_actions(self.actions, self.n_actions)
+        if self.logged_target_probs is not None:
             validation.check_logged_target(self.logged_target_probs)
         if self.behavior_dist is not None:
             validation.check_distributions(self.behavior_dist, "behavior_prob")
         if self.behavior_probs is not None:
             validation.check_propensities(self.behavior_probs)
-        validation.check_outcomes(self.metrics, self.segments, self.n_episodes)
 
     @staticmethod
     def from_arrays(
@@ -135,6 +152,10 @@ class Trajectories:
         rewards: ArrayLike,
         target_probs: ArrayLike | None = None,
         behavior_probs: ArrayLike | None = None,
+        target_actions: ArrayLike | None = None,
+        target_std: ArrayLike | None = None,
+        target_density: ArrayLike | None = None,
+        behavior_density: ArrayLike | None = None,
         states: ArrayLike | None = None,
         final_states: ArrayLike | None = None,
         lengths: ArrayLike | None = None,
@@ -148,8 +169,12 @@ class Trajectories:
     ) -> Trajectories:
         """Build from (episodes, steps) arrays; what lies past `lengths` or is masked is padding.
 
-        `target_probs` has a last axis of actions. `behavior_probs` is the logged action's
-        probability, or has that axis too. `states` are labels, or have a last axis of features
+        `target_probs` and `behavior_probs` have a last axis of actions, or are the logged action's
+        alone. `target_actions` are a deterministic target's. Continuous `actions` have a last axis
+        of dimensions, and the two densities are at those. Then a target with a `target_std` is
+        normal about its actions.
+
+        `states` are labels, or have a last axis of features
         (NaN where missing); `final_states` has one for each episode. `terminated` and `truncated`
         have a flag for each episode or for each step. `weights` says how many episodes each stands
         for. `metrics` are like `rewards`, each under NAME or NAME:lower. `clusters`, and each of
@@ -160,6 +185,10 @@ class Trajectories:
             rewards=rewards,
             target_probs=target_probs,
             behavior_probs=behavior_probs,
+            target_actions=target_actions,
+            target_std=target_std,
+            target_density=target_density,
+            behavior_density=behavior_density,
             states=states,
             final_states=final_states,
             lengths=lengths,
@@ -176,7 +205,7 @@ class Trajectories:
     def select(self, episodes: Bools) -> Trajectories:
         """Some of the episodes, with the same horizon and states, and only the reward."""
         rows = np.repeat(episodes, self.lengths)
-        by_row = ("actions", "rewards", "target_probs", "behavior_probs", "behavior_dist", "states")
+        by_row = ("actions", "rewards", "target", "behavior_probs", "behavior_dist", "states")
         masks = dict.fromkeys((*by_row, "logged_target_probs", "allowed"), rows)
         masks |= dict.fromkeys(
             ("terminated", "final_states", "sample_weights", "clusters"), episodes
@@ -186,6 +215,8 @@ class Trajectories:
             for name, mask in masks.items()
             if (array := getattr(self, name)) is not None
         }
+        if self.behavior_reach is not None:
+            arrays["behavior_reach"] = self.behavior_reach[:, rows]
         offsets = offsets_of(self.lengths[episodes])
         dropped: dict[str, Any] = {"origin": None, "source": None, "metrics": {}, "segments": {}}
         return replace(self, offsets=offsets, **dropped, **arrays)
@@ -204,7 +235,7 @@ class Trajectories:
     def __repr__(self) -> str:
         return (
             f"Trajectories({self.n_episodes} episodes, {self.n_rows} steps, "
-            f"{self.n_actions} actions, horizon {self.horizon})"
+            f"{self.kind_of_actions}, horizon {self.horizon})"
         )
 
     def locate(self, row: int) -> str:
@@ -234,8 +265,36 @@ class Trajectories:
         return metric in self.metrics and self.metrics[metric].lower_is_better
 
     @property
+    def is_continuous(self) -> bool:
+        return self.actions.ndim == 2
+
+    @property
     def n_actions(self) -> int:
-        return self.target_probs.shape[1]
+        """Raises MissingData if they are continuous, as do `labels` and `target_probs`."""
+        return self.target.n_actions
+
+    @property
+    def kind_of_actions(self) -> str:
+        if not self.is_continuous:
+            return f"{self.n_actions:,} actions"
+        size = self.actions.shape[1]
+        return f"continuous actions of {size} dimension{'s' * (size > 1)}"
+
+    @property
+    def target_probs(self) -> Array:
+        """(rows, actions), which may have to be built."""
+        return self.target.table
+
+    @property
+    def has_whole_target(self) -> bool:
+        """Or else it is known only at the logged actions, if at all."""
+        return not isinstance(self.target, Unknown)
+
+    @property
+    def needs_kernel(self) -> bool:
+        """Whether the target has no density, and so no ratio of its own."""
+        is_deterministic = isinstance(self.target, Normal) and not self.target.has_density
+        return is_deterministic and self.logged_target_probs is None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -284,6 +343,10 @@ class Trajectories:
             return np.broadcast_to(1.0, self.n_rows)
         return frozen(self.sample_weights.repeat(self.lengths))
 
+    @property
+    def unequal_row_weights(self) -> Floats | None:
+        return None if self.sample_weights is None else self.row_sample_weights
+
     def weighted(self, by_episode: Array) -> Array:
         """(episodes, ...) times the sample weights."""
         return by_episode if self.sample_weights is None else (by_episode.T * self.sample_weights).T
@@ -329,13 +392,21 @@ class Trajectories:
         """(rows,) the one-step importance ratio."""
         return frozen(self.fresh_ratios())
 
-    def fresh_ratios(self) -> Floats:
-        """The same in new memory, which the caller may overwrite."""
+    def fresh_ratios(self, bandwidth: Floats | None = None) -> Floats:
+        """The same in new memory, which the caller may overwrite; or with another kernel."""
         if self.behavior_probs is None:
             raise MissingData("it needs the behaviour policy's probabilities")
         if self.logged_target_probs is not None:
             return self.logged_target_probs / self.behavior_probs
-        return target.ratios(self.target_probs, self.behavior_probs, self.actions)
+        if not isinstance(self.target, Normal):
+            return self.target.ratios(self.actions, self.behavior_probs)
+        assert self.clipped_at is not None
+        if not self.needs_kernel:
+            return self.target.density(self.actions, self.clipped_at) / self.behavior_probs
+        if (bandwidth := self.bandwidth if bandwidth is None else bandwidth) is None:
+            raise MissingData("a deterministic target has no ratio until a Problem smooths it")
+        densities = self.target.smoothed_density(self.actions, self.clipped_at, bandwidth)
+        return densities / self.behavior_probs
 
     def episode_sums(self, by_row: Array) -> Floats:
         return np.add.reduceat(by_row, self.first_rows)
@@ -346,8 +417,15 @@ class Trajectories:
         return self.space, self.states
 
     @property
+    def why_no_behavior_dist(self) -> str:
+        of_discrete = "it needs 'behavior_prob_<action>' for every action"
+        return NEEDS_DISCRETE if self.is_continuous else of_discrete
+
+    @property
     def why_no_model(self) -> str:
-        if self.logged_target_probs is not None:
+        if not self.has_whole_target and self.is_continuous:
+            return "it needs 'target_action_0' and so on, not only the target's density"
+        if not self.has_whole_target:
             return "it needs 'target_prob_<action>' for every action, not only the logged one's"
         return "it needs states: a 'state' column or 'obs_*' columns"
 

@@ -9,14 +9,18 @@ from opelab.data.outcomes import MAX_SEGMENTS, Metric, Segments
 from opelab.errors import DataError
 
 MAX_HORIZON = 10**7
-MAX_ACTIONS, MAX_PROBABILITIES = 10**4, 10**9  # the second counts rows times actions
+MAX_ACTIONS, MAX_DIMENSIONS = 10**5, 256
+MAX_PROBABILITIES = 10**9  # rows times actions, where each has one
 FLOAT32_SLACK = 1e-6
 
 
-def check_steps(actions: Ints, rewards: Floats, n_actions: int) -> None:
+def check_rewards(rewards: Floats) -> None:
     if not np.isfinite(rewards).all():
         problem = "the reward is missing or not finite; give a number, 0 if nothing was paid"
         refuse(~np.isfinite(rewards), rewards, "reward", problem)
+
+
+def check_actions(actions: Ints, n_actions: int) -> None:
     if actions.min() < 0 or actions.max() >= n_actions:
         problem = (
             f"the action is not among the target's 0 to {n_actions - 1}; "
@@ -25,11 +29,23 @@ def check_steps(actions: Ints, rewards: Floats, n_actions: int) -> None:
         refuse((actions < 0) | (actions >= n_actions), actions, "action", problem)
 
 
+def check_amounts(amounts: Floats, family: str) -> None:
+    """(rows, dimensions) of continuous actions."""
+    if not 1 <= amounts.shape[1] <= MAX_DIMENSIONS:
+        problem = f"an action has from 1 to {MAX_DIMENSIONS} dimensions, not {amounts.shape[1]:,}"
+        raise DataError(problem, column=family)
+    refuse_any(~np.isfinite(amounts), amounts, family, "a finite number is needed here; fill it in")
+
+
 def check_size(n_rows: int, n_actions: int, place: str = "") -> None:
-    if n_actions > MAX_ACTIONS or n_rows * n_actions > MAX_PROBABILITIES:
+    """`n_rows` are those that have a number for every action."""
+    problem = f"{n_actions:,} actions is past the limit of {MAX_ACTIONS:,}; give fewer"
+    if n_actions > MAX_ACTIONS:
+        raise DataError(problem, column="action", place=place)
+    if n_rows * n_actions > MAX_PROBABILITIES:
         problem = (
-            f"{n_actions:,} actions in {n_rows:,} rows is past the limits of {MAX_ACTIONS:,} "
-            f"actions and {MAX_PROBABILITIES:,} rows times actions; give fewer"
+            f"a number for each of {n_actions:,} actions in {n_rows:,} rows is past the limit of "
+            f"{MAX_PROBABILITIES:,}; give the target as 'target_action' or 'target_prob'"
         )
         raise DataError(problem, column="action", place=place)
 
@@ -39,6 +55,13 @@ def refuse(bad: Bools, values: Array, column: str, problem: str) -> None:
     if bad.any():
         row = int(bad.argmax())
         raise DataError(f"found {values[row]}: {problem}", column=column, row=row)
+
+
+def refuse_any(bad: Bools, values: Array, family: str, problem: str) -> None:
+    """The same for (rows, dimensions), which are the columns FAMILY_0, FAMILY_1 and so on."""
+    if bad.any():
+        at = int(bad.argmax()) % bad.shape[1]
+        refuse(bad[:, at], values[:, at], f"{family}_{at}", problem)
 
 
 def check_distributions(probs: Array, column: str) -> None:
@@ -89,6 +112,16 @@ def check_propensities(probs: Array) -> None:
         (probs == 0, "is 0, yet the action was taken; log it with more digits"),
     ]:
         refuse(bad, probs, "behavior_prob", f"the logged action's probability {problem}")
+
+
+def check_densities(densities: Floats, column: str, *, may_be_zero: bool) -> None:
+    for bad, problem in [
+        (np.isnan(densities), "is missing; fill it in"),
+        (densities < 0, "is negative; if these are log-densities, exponentiate them"),
+        (np.isinf(densities), "is infinite; a deterministic policy has none, so drop the column"),
+        ((densities == 0) & (not may_be_zero), "is 0, yet it was taken; log it with more digits"),
+    ]:
+        refuse(bad, densities, column, f"the logged action's density {problem}")
 
 
 def check_logged_target(probs: Floats) -> None:

@@ -1,6 +1,7 @@
 """Trajectories as a table in the log layout."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,12 @@ import numpy as np
 import pyarrow
 
 from opelab.data.arrays import Array
+from opelab.data.continuous import Normal
 from opelab.data.reading.streams import connect, literal
 from opelab.data.states import UNKNOWN
+from opelab.data.target import N_DRAWS, Choices
 from opelab.data.trajectories import Trajectories
+from opelab.data.validation import check_size
 from opelab.errors import DataError
 
 FORMATS = {".csv": "csv", ".tsv": "csv, delimiter '\t'", ".parquet": "parquet", ".jsonl": "json"}
@@ -49,9 +53,8 @@ def _columns(data: Trajectories) -> dict[str, Any]:
     }
     if data.space is not None and data.states is not None:
         columns |= data.space.as_columns(data.states)
-    labels = np.array(data.labels)
-    actions = labels[data.actions] if data.action_labels else data.actions
-    columns |= {"action": actions, "reward": data.rewards}
+    actions, policies = (_continuous if data.is_continuous else _discrete)(data)
+    columns |= {**actions, "reward": data.rewards}
     if data.space is not None and data.final_states is not None:
         following = np.full(data.n_rows, UNKNOWN)
         following[data.last_rows] = data.final_states
@@ -62,24 +65,48 @@ def _columns(data: Trajectories) -> dict[str, Any]:
         "terminated": on_last_rows(data.terminated),
         "truncated": on_last_rows(~data.terminated),
     }
-    if data.behavior_probs is not None:
-        columns["behavior_prob"] = data.behavior_probs
-    if data.logged_target_probs is not None:
-        columns["target_prob"] = data.logged_target_probs
+    columns |= {name: values for name, values in policies.items() if values is not None}
     if data.sample_weights is not None:
         columns["weight"] = data.row_sample_weights
     if data.clusters is not None:
         columns["cluster"] = data.clusters.repeat(data.lengths)
     groups = {name: np.array(x.labels)[x.codes] for name, x in data.segments.items()}
     named = {name: x.repeat(data.lengths) for name, x in groups.items()} | data.further_metrics
-    columns |= {name: values for name, values in named.items() if name not in columns}
-    has_whole_target = data.has_target and data.logged_target_probs is None
-    families = {
-        "behavior_prob": data.behavior_dist,
-        "target_prob": data.target_probs if has_whole_target else None,
-        "allowed": data.allowed,
-    }
-    for prefix, probs in families.items():
-        if probs is not None:
-            columns |= {f"{prefix}_{label}": probs[:, i].copy() for i, label in enumerate(labels)}
-    return columns
+    return columns | {name: values for name, values in named.items() if name not in columns}
+
+
+def _discrete(data: Trajectories) -> tuple[dict[str, Array], dict[str, Array | None]]:
+    """The columns of the logged actions, and those of the policies."""
+
+    def spelt(actions: Array) -> Array:
+        return np.array(data.labels)[actions] if data.action_labels else actions
+
+    columns = {"behavior_prob": data.behavior_probs, "target_prob": data.logged_target_probs}
+    columns |= _family("behavior_prob", data.behavior_dist, data.labels)
+    if isinstance(data.target, Choices):
+        columns["target_action"] = spelt(data.target.chosen)
+    elif data.has_whole_target:
+        check_size(data.n_rows, data.n_actions)
+        columns |= _family("target_prob", data.target_probs, data.labels)
+    return {"action": spelt(data.actions)}, columns | _family("allowed", data.allowed, data.labels)
+
+
+def _continuous(data: Trajectories) -> tuple[dict[str, Array], dict[str, Array | None]]:
+    target, dimensions = data.target, range(data.actions.shape[1])
+    columns = {"behavior_density": data.behavior_probs, "target_density": data.logged_target_probs}
+    if isinstance(target, Normal) and target.squashed_to is not None and target.has_density:
+        # No mean and spread describe it. One draw and the density do.
+        assert data.clipped_at is not None
+        rows = np.arange(data.n_rows)
+        columns["target_density"] = target.density(data.actions, data.clipped_at)
+        columns |= _family("target_action", target.draws(rows)[rows, rows % N_DRAWS], dimensions)
+    elif isinstance(target, Normal):
+        columns |= _family("target_action", target.centre, dimensions)
+        columns |= _family("target_std", target.std if target.std.any() else None, dimensions)
+    return _family("action", data.actions, dimensions), columns
+
+
+def _family(prefix: str, table: Array | None, labels: Iterable[object]) -> dict[str, Array]:
+    if table is None:
+        return {}
+    return {f"{prefix}_{label}": x.copy() for label, x in zip(labels, table.T, strict=True)}

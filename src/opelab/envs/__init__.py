@@ -3,6 +3,7 @@
 import gymnasium
 
 from opelab.envs.gridworld import GridWorld
+from opelab.envs.lqr import LQR
 from opelab.envs.mountain_car import MountainCar
 from opelab.envs.random_mdp import RandomMDP
 from opelab.envs.registered import make, optimal_q
@@ -11,6 +12,7 @@ from opelab.envs.toy_graph import ToyGraph
 from opelab.envs.toy_mc import ToyMC
 
 __all__ = [
+    "LQR",
     "GridWorld",
     "MountainCar",
     "RandomMDP",

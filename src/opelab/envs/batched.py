@@ -29,11 +29,15 @@ class Dynamics(ABC):
     def start(self, n_episodes: int, rng: np.random.Generator) -> Array: ...
 
     @abstractmethod
-    def advance(self, states: Array, actions: Ints, rng: np.random.Generator) -> Outcomes: ...
+    def advance(self, states: Array, actions: Array, rng: np.random.Generator) -> Outcomes: ...
 
     def observe(self, states: Array) -> Array:
         """What policies and logs see of the states."""
         return states
+
+    def exact_value(self, policy: object, gamma: float, horizon: int) -> float | None:
+        """Where a formula gives it for this policy."""
+        return None
 
     def close(self) -> None:  # noqa: B027 (most hold nothing)
         """Release what the episodes held. More may be started afterwards."""

@@ -1,15 +1,20 @@
 """Running a policy for many episodes at once."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Array, Floats, Ints, offsets_of
+from opelab.data.arrays import Array, Floats, Ints, frozen, offsets_of
 from opelab.data.assembly import assemble
+from opelab.data.target import Probabilities, Target
 from opelab.envs.batched import Dynamics, Outcomes, draw
+from opelab.envs.box import BoxPolicy
 from opelab.policies import Policy
+
+type Acting = Policy | BoxPolicy
 
 
 class Step(NamedTuple):
@@ -18,8 +23,8 @@ class Step(NamedTuple):
     t: int
     episodes: Ints
     observations: Array
-    probs: Array
-    actions: Ints
+    probs: Array  # of all actions; or the density of each continuous one
+    actions: Array
     outcomes: Outcomes
 
 
@@ -32,7 +37,7 @@ def starts(dynamics: Dynamics, n_episodes: int, rng: np.random.Generator) -> Ite
 
 def play(
     dynamics: Dynamics,
-    policy: Policy,
+    policy: Acting,
     batches: Iterable[Array],
     horizon: int,
     rng: np.random.Generator,
@@ -44,9 +49,7 @@ def play(
         n_started += len(states)
         for t in range(horizon):
             observations = dynamics.observe(states)
-            # Copies, since a policy may change its input in place, or reuse its output.
-            probs = np.array(policy(observations.copy()))
-            actions = draw(probs, rng)
+            actions, probs = _act(policy, observations, rng)
             outcomes = dynamics.advance(states, actions, rng)
             yield Step(t, episodes, observations, probs, actions, outcomes)
             over = outcomes.terminated
@@ -56,9 +59,23 @@ def play(
                 break
 
 
+def _act(policy: Acting, observations: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    if isinstance(policy, BoxPolicy):
+        return policy.act(observations, rng)
+    probs = as_target(policy, observations).table
+    return draw(probs, rng), probs
+
+
+def as_target(policy: Acting, observations: Array) -> Target:
+    if isinstance(policy, BoxPolicy):
+        return policy(observations)
+    # Copies, since a policy may change its input in place, or reuse its output.
+    return Probabilities(frozen(np.array(policy(observations.copy()))))
+
+
 def returns(
     dynamics: Dynamics,
-    policy: Policy,
+    policy: Acting,
     batches: Iterable[Array],
     gamma: float,
     horizon: int,
@@ -85,8 +102,8 @@ def returns(
 
 def log_episodes(
     dynamics: Dynamics,
-    behavior: Policy,
-    target: Policy,
+    behavior: Acting,
+    target: Acting,
     n_episodes: int,
     horizon: int,
     rng: np.random.Generator,
@@ -113,17 +130,20 @@ def log_episodes(
         return np.concatenate(by_step).take(order, axis=0)
 
     observations = by_episode([step.observations for step in steps])
+    probs = by_episode([step.probs for step in steps])
     fields = assemble(
         lengths=lengths,
         actions=by_episode([step.actions for step in steps]),
         rewards=by_episode([step.outcomes.rewards for step in steps]),
-        target_probs=np.array(target(observations.copy())),
-        behavior_probs=by_episode([step.probs for step in steps]),
+        target=as_target(target, observations),
+        behavior_probs=None if probs.ndim == 1 and np.isnan(probs).any() else probs,
         observations=observations,
         final_observations=finals,
         terminated=terminated,
         horizon=horizon,
-        target_policy=target,
+        target_policy=partial(as_target, target),
         action_labels=action_labels,
     )
-    return Trajectories(**fields)
+    return Trajectories(
+        **fields, clipped_at=target.bounds if isinstance(target, BoxPolicy) else None
+    )

@@ -62,10 +62,11 @@ class VectorisedDynamics(Dynamics):
         )
         return np.arange(n_episodes)
 
-    def advance(self, states: Ints, actions: Ints, rng: np.random.Generator) -> Outcomes:
+    def advance(self, states: Ints, actions: Array, rng: np.random.Generator) -> Outcomes:
         rewards, observations = np.empty(len(states)), []
         terminated, truncated = np.empty((2, len(states)), dtype=bool)
-        taken = (actions + int(self._actions.start)).astype(self._actions.dtype)
+        taken = (actions + getattr(self._actions, "start", 0)).astype(self._actions.dtype)
+        taken = taken.reshape(len(states), *self._actions.shape)
         for row, (index, action) in enumerate(zip(states.tolist(), taken, strict=True)):
             seen, rewards[row], terminated[row], truncated[row], _ = self._envs[index].step(action)
             observations.append(self._copied(seen))

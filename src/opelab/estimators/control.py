@@ -4,6 +4,7 @@ from opelab.data.arrays import Floats
 from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.problem import Problem
 from opelab.estimators.representation import modelled
+from opelab.estimators.rollouts import rests_on_rollouts
 from opelab.estimators.status import NoEstimate
 from opelab.estimators.support import unsupported
 from opelab.inference import Scores
@@ -16,6 +17,8 @@ def advantage_control(problem: Problem) -> Scores | None:
     their difference, that luck would not fade as the target nears the behaviour policy.
     """
     try:
+        if rests_on_rollouts(problem):  # which need no Q
+            return None
         if problem.data.behavior_is_estimated or unsupported(modelled(problem)).share:
             return None
         taken, expected = nuisances(modelled(problem)).values

@@ -6,6 +6,7 @@ import numpy as np
 
 from opelab.data.arrays import Floats, Ints, chunks
 from opelab.data.threads import side_by_side
+from opelab.estimators.bandwidth import correcting_ratios
 from opelab.estimators.bellman import Bellman, move_errors
 from opelab.estimators.occupancy import Occupancy
 from opelab.estimators.problem import Problem
@@ -30,6 +31,7 @@ class Correction:
         self.state_ratios, self._weights = np.empty(n_rows), np.empty(n_rows)
         self._reward_errors, self._move_terms = np.empty((2, len(metrics), n_rows))
         self._own_step_weights = np.zeros(n_rows)
+        self._ratios = correcting_ratios(metrics[0].data) if by_state else np.empty(0)
 
     def add(self, fits: list[Bellman], occupancy: Occupancy, rows: Ints) -> None:
         """`fits` has one for each metric."""
@@ -46,7 +48,7 @@ class Correction:
             fitted = chunk.at(thetas, data.actions[own])
             rewards, w, by_knot = np.split(fitted, [len(fits), len(fits) + 2], axis=1)
             of_states = features.weights(own, of_states=True)
-            factors = of_states * data.ratios[own] if self._by_state else features.weights(own)
+            factors = of_states * self._ratios[own] if self._by_state else features.weights(own)
             self.state_ratios[own], self._weights[own] = of_states * w[:, 0], factors * w[:, 1]
             factors *= fit.log.weights[own]
             if has_gaps:

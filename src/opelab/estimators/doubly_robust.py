@@ -8,11 +8,12 @@ from opelab.data.arrays import Floats
 from opelab.estimators.base import DirectMethod, Estimator
 from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.fqe import FQE
+from opelab.estimators.influence import stepwise_influence
 from opelab.estimators.model_scores import with_doubts_of_model
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.results import Estimate, QFunction, RowValues
 from opelab.estimators.status import OK, Kind, Status
-from opelab.estimators.weighted_scores import overlap_of, stepwise_influence, weighted_scores
+from opelab.estimators.weighted_scores import allowing_for_smoothing, overlap_of, weighted_scores
 from opelab.estimators.weights import StepWeights
 from opelab.inference import Margins, Scores
 
@@ -48,7 +49,7 @@ class Residuals:
 
     def wdr_scores(self, problem: Problem) -> Scores:
         weights, starts = problem.step_weights, problem.data.terms_of_mean(self.start_values)
-        value = float(self.partial_estimates(weights, normalise=True)[-1, 0])
+        value = self._wdr(weights)
         influence = stepwise_influence(
             weights, self.errors, self._gamma, normalise=True, ahead=self.ahead
         )
@@ -56,9 +57,12 @@ class Residuals:
         surprise = Margins(-self.errors.min(), self.errors.max())
         surprise = surprise.at_least(Margins(*[problem.bounds.reward_spread] * 2))
         surprise = surprise.at_most(problem.bounds.likely_room(value))
-        return weighted_scores(
-            problem, value, influence, overlap_of(problem, weights, True), surprise
-        )
+        overlap = overlap_of(problem, weights, True)
+        scores = weighted_scores(problem, value, influence, overlap, surprise)
+        return allowing_for_smoothing(problem, scores, self._wdr)
+
+    def _wdr(self, weights: StepWeights) -> float:
+        return float(self.partial_estimates(weights, normalise=True)[-1, 0])
 
 
 def hybrid_status(problem: Problem, of_q: Status = OK) -> Status:

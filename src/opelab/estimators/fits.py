@@ -5,21 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from opelab.data.arrays import Ints, stable_order
+from opelab.data.arrays import Ints
 from opelab.data.threads import side_by_side
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import Moments, Rewards, by_period, combined, moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
 from opelab.estimators.problem import Problem, shared, shared_by_metrics
-from opelab.estimators.representation import representation
+from opelab.estimators.representation import by_action, representation
 from opelab.estimators.status import Kind, NoEstimate
 from opelab.estimators.transitions import transitions
+from opelab.function_classes.action_inputs import are_inputs
 from opelab.function_classes.inputs import N_FOLDS
 
 
 @shared_by_metrics
 def rows_by_fold(problem: Problem, n_folds: int) -> list[Ints]:
-    """On features they are in the order of their actions, whose products are taken apart."""
     if problem.sibling is not None:
         return rows_by_fold(problem.sibling, n_folds)
     data, folds = problem.data, problem.folds(n_folds)
@@ -28,7 +28,7 @@ def rows_by_fold(problem: Problem, n_folds: int) -> list[Ints]:
     by_fold = [np.flatnonzero((folds == fold).repeat(data.lengths)) for fold in range(n_folds)]
     if problem.function_class.is_table_for(data):
         return by_fold
-    return [rows[stable_order(data.actions[rows])] for rows in by_fold]
+    return [by_action(data, rows) for rows in by_fold]
 
 
 @shared
@@ -40,7 +40,8 @@ def _rewards_by_fold(problem: Problem, n_folds: int) -> list[dict[str, list[Rewa
 @shared
 def _moments_by_fold(problem: Problem, n_folds: int) -> list[Moments]:
     main = problem.main or problem
-    rewards = [fold[problem.metric] for fold in _rewards_by_fold(main.sibling or main, n_folds)]
+    owner = main if are_inputs(main.data) else main.sibling or main  # of the features
+    rewards = [fold[problem.metric] for fold in _rewards_by_fold(owner, n_folds)]
     if problem.main is not None:
         parts = zip(_moments_by_fold(problem.main, n_folds), rewards, strict=True)
         return [part._replace(rewards=own) for part, own in parts]

@@ -11,10 +11,13 @@ from opelab.estimators.model_scores import checked_model_scores
 from opelab.estimators.problem import Problem
 from opelab.estimators.results import QFunction
 from opelab.estimators.row_values import fill, unfilled
+from opelab.estimators.status import OK, Kind, Status
 from opelab.estimators.unseen import unseen_in_table
 from opelab.function_classes.fitted import as_arrays
 from opelab.function_classes.tabular import Table
 from opelab.inference import Scores
+
+SLACK = 0.01
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,23 @@ class FQE(DirectMethod):
     """
 
     def fit(self, problem: Problem) -> QFunction:
-        return replace(q_function_of(whole_fit(problem)), diagnostics=unseen_in_table(problem))
+        fit = whole_fit(problem)
+        return replace(
+            q_function_of(fit), status=_status(fit), diagnostics=unseen_in_table(problem)
+        )
 
     def scores(self, problem: Problem, value: float) -> Scores:
         return checked_model_scores(problem).centred_on(value)
+
+
+def _status(fit: Bellman) -> Status:
+    """Where actions are continuous, V is an extrapolation at every step, and may drift."""
+    if not fit.problem.data.is_continuous:
+        return OK
+    low, high = fit.problem.bounds.possible
+    if max(low - fit.value, fit.value - high) <= SLACK * (high - low):
+        return OK
+    return Kind.UNTRUSTED.because("it did not settle within what the logged rewards can add up to")
 
 
 def q_function_of(fit: Bellman) -> QFunction:

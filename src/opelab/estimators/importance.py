@@ -1,18 +1,19 @@
 """Importance sampling (the paper's Table 1), and the behaviour policy's own mean return."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from opelab.data.arrays import Floats
 from opelab.estimators.base import Estimator
 from opelab.estimators.doubly_robust import DoublyRobust
+from opelab.estimators.influence import final_influence, stepwise_influence
 from opelab.estimators.problem import Problem, shared_by_metrics
 from opelab.estimators.results import Estimate
 from opelab.estimators.status import Kind, NoEstimate
 from opelab.estimators.weighted_scores import (
     Overlap,
-    final_influence,
+    allowing_for_smoothing,
     overlap_of,
-    stepwise_influence,
     weighted_scores,
 )
 from opelab.estimators.weights import RowWeights, StepWeights
@@ -34,12 +35,14 @@ class ImportanceSampling(Estimator):
 
     def estimate_with(self, problem: Problem, weights: StepWeights) -> Estimate:
         refuse_if_exhausted(weights, first_step_only=problem.gamma == 0 and self.stepwise)
-        if self.stepwise:
-            rewards, gamma = problem.data.rewards, problem.gamma
-            value = weights.discounted_means(rewards, gamma, normalise=self.normalise).sum()
-        else:
-            value = weights.mean_at_end(problem.returns, normalise=self.normalise)[0]
-        return Estimate(float(value), learned={"episode_weights": weights.final_shares()})
+        learned = {"episode_weights": weights.final_shares()}
+        return Estimate(self._value(problem, weights), learned=learned)
+
+    def _value(self, problem: Problem, weights: StepWeights) -> float:
+        if not self.stepwise:
+            return float(weights.mean_at_end(problem.returns, normalise=self.normalise)[0])
+        rewards, gamma = problem.data.rewards, problem.gamma
+        return float(weights.discounted_means(rewards, gamma, normalise=self.normalise).sum())
 
     def influence(self, problem: Problem) -> Floats:
         data, weights, normalise = problem.data, problem.step_weights, self.normalise
@@ -59,6 +62,7 @@ class ImportanceSampling(Estimator):
             return twin.centred_on(value)
         data, overlap = problem.data, overlap_of(problem, problem.step_weights, self.stepwise)
         own = weighted_scores(problem, value, self.influence(problem), overlap, None)
+        own = allowing_for_smoothing(problem, own, partial(self._value, problem))
         own = replace(own, omits_fit=data.behavior_is_estimated)
         if data.behavior_is_estimated and data.space is not None:
             # Errors in the propensities bias this to first order, and WDR only to second.

@@ -115,10 +115,9 @@ def most_landmarks(weights: Floats) -> int:
 
 
 def target_columns(problem: Problem) -> Array:
-    """(rows, few) the target's probabilities of the actions that it favours in the log."""
+    """(rows, few) what tells most of how the target differs between rows."""
     data = problem.data
-    favour = np.bincount(data.actions, data.ratios, data.n_actions)
-    return data.target_probs[:, np.argsort(-favour)[: min(data.n_actions - 1, N_TARGET_COLUMNS)]]
+    return data.target.summary(np.arange(0, data.n_rows, data.n_rows // 2000 + 1), N_TARGET_COLUMNS)
 
 
 @shared

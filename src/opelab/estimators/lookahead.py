@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from opelab.data.arrays import Floats, Ints, divide, frozen, sum_by
-from opelab.data.target import expectation, varies_within
+from opelab.data.arrays import Floats, Ints, divide, frozen
+from opelab.data.target import Probabilities
 from opelab.estimators.problem import Problem, shared_by_metrics
 from opelab.estimators.transitions import Transitions
 from opelab.function_classes.basis import Basis
@@ -47,10 +47,10 @@ class ByState:
     def __init__(self, problem: Problem, states: Ints) -> None:
         data, self._states = problem.data, states
         space, logged = data.numbered_states()
-        sums = sum_by(logged, data.weighted_rows(data.target_probs), space.size)
+        sums = data.target.sums_by(logged, space.size, data.unequal_row_weights)
         self._overall = frozen(divide(sums, sums.sum(axis=1, keepdims=True), 1 / data.n_actions))
         self.first_steady_step = 0
-        if varies_within(data.target_probs, logged, 1e-6):
+        if data.target.varies_within(logged, 1e-6):
             self._cells, self.first_steady_step = problem.cells, data.longest
 
     def _policy(self, step: int) -> Floats:
@@ -67,7 +67,7 @@ class ByState:
         return policy / policy.sum(axis=1, keepdims=True)
 
     def value_function(self, theta: Floats, step: int) -> Floats:
-        return expectation(self._policy(step), theta.reshape(self._overall.shape))
+        return Probabilities(self._policy(step)).expectation(theta.reshape(self._overall.shape))
 
     def spread(self, mass: Floats, step: int) -> Floats:
         return (mass[:, None] * self._policy(step)).ravel()

@@ -8,19 +8,24 @@ from opelab.data import StateSpace
 from opelab.data.arrays import Array, Floats, Ints, divide
 from opelab.data.outcomes import REWARD
 from opelab.data.states import UNKNOWN
+from opelab.data.target import probabilities
 from opelab.estimators.base import DirectMethod
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.fqe import FQE, q_function_of
+from opelab.estimators.model_scores import model_scores, with_structural_doubt
 from opelab.estimators.moments import moments, reward_moments
 from opelab.estimators.problem import Problem
 from opelab.estimators.representation import TARGET_SHARE, modelled, representation, reward_examples
-from opelab.estimators.results import QFunction
+from opelab.estimators.results import QFunction, RowValues
+from opelab.estimators.rollouts import has_rollouts, rests_on_rollouts, rollout_scores, start_values
 from opelab.estimators.transitions import Transitions, transitions
 from opelab.function_classes import FunctionClass, Linear
+from opelab.function_classes.action_inputs import are_inputs
 from opelab.function_classes.base import Examples
 from opelab.function_classes.basis import Basis, Regression
 from opelab.function_classes.inputs import N_FOLDS, Inputs
 from opelab.function_classes.learned import LearnedBasis
+from opelab.inference import Scores
 from opelab.policies.classifiers import Labelled, classifier
 
 MAX_IMAGINED, MAX_IMAGINED_ENTRIES = 60_000, 10**7  # transitions, and their features
@@ -33,15 +38,17 @@ class MDP(DirectMethod):
 
     Otherwise: a regression of the move, and Q fitted to the transitions that it imagines. Each
     keeps the noise of the row that it starts from (Buesing et al., 2019), so neither that noise's
-    shape nor what the regression missed there is lost.
+    shape nor what the regression missed there is lost. With continuous actions: rollouts.
     """
 
     def fit(self, problem: Problem) -> QFunction:
         data, problem = problem.data, modelled(problem)
+        if has_rollouts(problem):
+            return _starting_as_rollouts(problem, problem.q_function(FQE()))
         features = representation(problem)
         leads_on = problem.is_sequential and (transitions(problem).following != UNKNOWN).any()
         # An imagined state has no step, so where moves depend on it the logged ones must serve.
-        can_imagine = leads_on and not features.periods.moves_differ
+        can_imagine = leads_on and not features.periods.moves_differ and not are_inputs(data)
         if not (isinstance(features.basis, LearnedBasis) and can_imagine):
             return problem.q_function(FQE())
         imagined, inputs = _imagine(problem, features.basis.inputs)
@@ -57,6 +64,21 @@ class MDP(DirectMethod):
             chosen,
         )
         return q_function_of(Bellman(problem, features, imagined, sums))
+
+    def scores(self, problem: Problem, value: float) -> Scores:
+        if not has_rollouts(problem):
+            return super().scores(problem, value)
+        own = with_structural_doubt(problem, rollout_scores(problem))
+        return own if rests_on_rollouts(problem) else own.checked_against(model_scores(problem))
+
+
+def _starting_as_rollouts(problem: Problem, q: QFunction) -> QFunction:
+    """Rollouts value the first states alone, so they set only the level of those rows."""
+    first, (taken, expected) = problem.data.first_rows, map(np.copy, problem.row_values(q))
+    shifts = start_values(problem).mean(axis=0) - expected[first]
+    taken[first] += shifts
+    expected[first] += shifts
+    return QFunction(RowValues(taken, expected))
 
 
 def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
@@ -81,19 +103,19 @@ def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
     )
     following = data.n_rows + np.arange(len(points))
     if data.target_policy is not None:
-        probs = np.asarray(data.target_policy(reached))
+        probs = data.target_policy(reached).table
     else:
-        logged = replace(examples, labels=data.target_probs[examples.points], n_actions=1)
+        logged = replace(examples, labels=data.target[examples.points].table, n_actions=1)
         logged = replace(logged, actions=0 * logged.actions, weights=np.ones(len(logged.points)))
         probs = _predict(problem, wider, logged, following, 0 * actions).clip(0)
     probs = divide(probs, probs.sum(axis=1, keepdims=True), 1 / data.n_actions)
-    emphasis = 1 - TARGET_SHARE + TARGET_SHARE * data.target_probs[points, actions]
+    emphasis = 1 - TARGET_SHARE + TARGET_SHARE * data.target[points].at(actions)
     weights = emphasis * log.weights[points]
     both = np.tile(points, 2), np.append(actions, data.actions[points])
     chances, as_logged = np.split(_chances_of_going_on(problem, inputs, examples, *both), 2)
     chances += (log.following[points] != UNKNOWN) - as_logged
     return Transitions(
-        points, actions, following, weights, chances, data.target_probs, probs
+        points, actions, following, weights, chances, data.target, probabilities(probs)
     ), wider
 
 
@@ -124,7 +146,7 @@ def _pairs_to_try(problem: Problem, rows: Ints) -> tuple[Ints, Ints]:
     data, rng = problem.data, problem.rng("mdp")
     most = min(MAX_IMAGINED, MAX_IMAGINED_ENTRIES // len(data.numbered_states()[0].flat_columns))
     rows = rng.permutation(rows)[: max(10 * most // data.n_actions, 1)]
-    wanted = data.target_probs[rows] > 0
+    wanted = data.target[rows].table > 0
     wanted[np.arange(len(rows)), data.actions[rows]] = True
     places, actions = np.divmod(rng.permutation(np.flatnonzero(wanted))[:most], data.n_actions)
     return rows[places], actions

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from opelab.data.arrays import divide
+from opelab.estimators.bandwidth import bandwidth_for_errors
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.cross_fitting import in_sample, nuisances, unseen_steps
 from opelab.estimators.fits import whole_fit, whole_occupancy
-from opelab.estimators.multistep import multistep_scores
+from opelab.estimators.multistep import Corrector, multistep_scores
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import MAX_EXAMPLES, representation
+from opelab.estimators.rollouts import rests_on_rollouts, rollout_scores
 from opelab.estimators.support import unsupported
 from opelab.estimators.transitions import transitions
 from opelab.estimators.unseen import bias_of_guesses
@@ -27,15 +29,19 @@ def model_scores(problem: Problem) -> Scores:
     if problem.function_class.is_table_for(data):
         if data.behavior_is_estimated:
             scores = replace(scores, bias=bias_of_guesses(problem))
-        return _with_structural_doubt(problem, replace(scores, value=whole_fit(problem).value))
+        return with_structural_doubt(problem, replace(scores, value=whole_fit(problem).value))
     # Only one step with its true propensities has a ratio that is known, and so no bias.
-    if problem.is_sequential or data.behavior_probs is None or data.behavior_is_estimated:
+    is_known = data.behavior_probs is not None and not data.behavior_is_estimated
+    if problem.is_sequential or not is_known:
         plug_in = Scores.of(found.values.start_terms(data), data.n_episodes)
         gains = scores.minus(plug_in), _gain_over_a_line(problem)
         scores = replace(scores, bias=what_corrections_leave(*gains, data.n_rows / MAX_EXAMPLES))
+    if data.needs_kernel and data.behavior_probs is not None:
+        smoothing = Corrector(problem).smoothing_bias(bandwidth_for_errors(data))
+        scores = replace(scores, bias=scores.bias.at_least(smoothing))
     if representation(problem).state_emphasis is not None:
         scores = _toward_in_sample(scores, in_sample(problem).debiased)
-    return _with_structural_doubt(problem, scores)
+    return with_structural_doubt(problem, scores)
 
 
 def _gain_over_a_line(problem: Problem) -> float:
@@ -58,8 +64,11 @@ def _toward_in_sample(held_out: Scores, own: Scores) -> Scores:
 
 @shared
 def checked_model_scores(problem: Problem) -> Scores:
-    """Allowing for the bias of a table's guess at pairs that it never saw."""
+    """Allowing for the bias of a table's guess at pairs that it never saw, or for that which
+    rollouts show."""
     scores, data = model_scores(problem), problem.data
+    if rests_on_rollouts(problem):
+        return scores.checked_against(rollout_scores(problem))
     is_table = problem.function_class.is_table_for(data)
     if not is_table or data.behavior_probs is None or not unseen_steps(whole_occupancy(problem)):
         return scores
@@ -71,9 +80,9 @@ def with_doubts_of_model(problem: Problem, scores: Scores) -> Scores:
     """For the model corrected by weights. Weights that are fitted too may miss what it does."""
     if problem.data.behavior_is_estimated:
         scores = replace(scores, bias=scores.bias.at_least(model_scores(problem).bias))
-    return _with_structural_doubt(problem, scores)
+    return with_structural_doubt(problem, scores)
 
 
-def _with_structural_doubt(problem: Problem, scores: Scores) -> Scores:
+def with_structural_doubt(problem: Problem, scores: Scores) -> Scores:
     margins = unsupported(problem).margins(problem, scores.value)
     return replace(scores, structural=scores.structural.at_least(margins))

@@ -81,10 +81,8 @@ def reward_moments(
 
 def _starts(problem: Problem, features: Representation, rows: Ints) -> Starts:
     mass, weights = np.zeros(features.basis.size), problem.data.row_sample_weights[rows]
-    for at, chunk in features.basis.in_chunks(rows, problem.data.n_actions):
-        probs = problem.data.target_probs[rows[at]]
-        totals = probs.sum(axis=1, keepdims=True, dtype=np.float64)
-        mass += chunk.sum_under(probs / (totals / weights[at, None]))
+    for at, chunk in features.basis.in_chunks(rows, problem.data.target.width):
+        mass += chunk.sum_under(weights[at], problem.data.target[rows[at]])
     return Starts(mass, weights.sum())
 
 

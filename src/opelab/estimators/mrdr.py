@@ -6,7 +6,7 @@ import numpy as np
 
 from opelab.data import MissingData
 from opelab.data.arrays import Array, Floats, Ints, compiled, divide, norm, sum_by
-from opelab.data.target import expectation
+from opelab.data.target import Probabilities
 from opelab.estimators.base import DirectMethod
 from opelab.estimators.problem import Problem
 from opelab.estimators.reg import Reg, RegTerms, reg_terms, step_factors
@@ -43,9 +43,9 @@ class MRDR(DirectMethod):
 
     def fit(self, problem: Problem) -> QFunction:
         data, basis = problem.data, representation(problem).basis
-        reg = problem.q_function(Reg(self.normalise_returns))
         if data.behavior_dist is None:
-            raise MissingData("it needs 'behavior_prob_<action>' for every action")
+            raise MissingData(data.why_no_behavior_dist)
+        reg = problem.q_function(Reg(self.normalise_returns))
         before = np.roll(problem.row_weights.scaled * step_factors(problem)[data.steps], 1)
         before *= problem.gamma
         before /= data.row_sample_weights
@@ -67,7 +67,7 @@ class MRDR(DirectMethod):
         data, cells, n_actions = problem.data, problem.cells, table.n_actions
         assert data.behavior_dist is not None
         assert not isinstance(reg.values, RowValues)
-        origin = expectation(cells.policy, reg.values) if self.centre else np.zeros(len(cells))
+        origin = Probabilities(cells.policy).expectation(reg.values) * self.centre
         returns = returns - origin[cells.of_row]
         policies = data.target_probs, data.behavior_dist
         hessian, slope = _quadratic(cells.of_row, weights, data.actions, returns, *policies)
@@ -92,18 +92,18 @@ class MRDR(DirectMethod):
         rows = np.flatnonzero(counts)
         weights = counts[rows] * n_draws / (counts @ counts)  # in rows' worth
         at, actions, ratios = basis.rows(rows), data.actions[rows], data.ratios[rows]
-        target = data.target_probs[rows] * (data.behavior_dist[rows] > 0)
+        target = data.target[rows].table * (data.behavior_dist[rows] > 0)
         diagonal = weights[:, None] * target * divide(target, data.behavior_dist[rows])
 
         def curvature(q: Floats, ridge: float) -> Floats:
             means = weights * np.einsum("na,na->n", target, q)
             ridges = ridge * diagonal.mean(axis=1, keepdims=True)
-            return at.sum_under((diagonal + ridges) * q - target * means[:, None])
+            return at.sum_by_action((diagonal + ridges) * q - target * means[:, None])
 
         reg = _reg_by_action(problem, basis, terms, rows)
-        origin = np.einsum("na,na->n", data.target_probs[rows], reg) * self.centre
+        origin = np.einsum("na,na->n", data.target[rows].table, reg) * self.centre
         returns = weights * (terms.returns[rows] - origin)
-        slope = at.sum_at(returns * ratios, actions) - at.sum_under(target * returns[:, None])
+        slope = at.sum_at(returns * ratios, actions) - at.sum_by_action(target * returns[:, None])
         slope -= curvature(reg - origin[:, None], 0.0)
         unit, shape = norm(slope) or 1.0, (basis.size, basis.size)
 

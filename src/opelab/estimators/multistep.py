@@ -8,52 +8,89 @@ model and on the state being Markov (Yuan, Chandak, Giguere, Thomas and Niekum, 
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints, compiled, divide, norm
+from opelab.estimators.bandwidth import (
+    WIDER,
+    Smoothed,
+    bandwidth_for_errors,
+    best_bandwidth,
+    smoothing_bias,
+)
 from opelab.estimators.correction import extreme_influence
 from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.problem import Problem
 from opelab.estimators.transitions import outcome_weights
 from opelab.function_classes.inputs import N_FOLDS
-from opelab.inference import Scores
+from opelab.inference import Margins, Scores
 
 FEWEST_EFFECTIVE = 10  # episodes: with fewer, the weights have given out
 
 
-def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
-    """For k = 1, 2, 4, ... short of the longest episode, until the weights give out."""
-    data, found = problem.data, nuisances(problem)
-    errors = found.values.errors(data, problem.gamma)
-    known, running = data.weighted_rows(outcome_weights(data, data.censored)), found.running.clip(0)
-    state_ratios = found.state_ratios
-    if data.sample_weights is not None:
-        state_ratios = state_ratios / data.row_sample_weights
-    products, weights, k = data.ratios.copy(), np.empty(data.n_rows), 1
-    while k == 1 or k < data.longest:
-        sums, squares = _weigh(data.offsets, k, products, state_ratios, known, weights)
+class Corrector:
+    """The cross-fitted model, corrected by any weights on the last k actions."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._found = problem, nuisances(problem)
+        data, values = problem.data, self._found.values
+        self.starts, self._errors = values.start_terms(data), values.errors(data, problem.gamma)
+        self._known = data.weighted_rows(outcome_weights(data, data.censored))
+        self._state_ratios, self._weights = self._found.state_ratios, np.empty(data.n_rows)
+        if data.sample_weights is not None:
+            self._state_ratios = self._state_ratios / data.row_sample_weights
+
+    def __call__(self, products: Floats, k: int = 1) -> Scores:
+        data, running, weights = self._problem.data, self._found.running.clip(0), self._weights
+        sums, squares = _weigh(data.offsets, k, products, self._state_ratios, self._known, weights)
         # Each step's weights sum to the chance that the target takes that step.
         scales = divide(running, sums) * data.n_episodes
         size = float(running.sum() / (running @ divide(squares, sums**2, 1.0)))
-        if not (size >= FEWEST_EFFECTIVE or k == 1):
-            return
-        corrections = _corrections(data.offsets, weights, scales, errors)
         typical = float(scales**2 @ squares / (scales @ sums or 1))
-        extreme = extreme_influence(problem, typical, found.reward_errors)
-        terms = found.values.start_terms(data) + corrections
-        scores = Scores.of(terms, size, extreme, data.clusters)
+        extreme = extreme_influence(self._problem, typical, self._found.reward_errors)
+        terms = self.starts + _corrections(data.offsets, weights, scales, self._errors)
+        return Scores.of(terms, size, extreme, data.clusters)
+
+    def smoothed(self, bandwidth: Floats) -> Smoothed:
+        scores = self(self._problem.data.fresh_ratios(bandwidth))
+        return Smoothed(scores.value, scores.standard_error, scores.effective_size)
+
+    def smoothing_bias(self, bandwidth: Floats) -> Margins:
+        """With the noise in that estimate of it (Calonico, Cattaneo and Titiunik, 2014)."""
+        own, wider = (self(self._problem.data.fresh_ratios(x * bandwidth)) for x in (1, WIDER))
+        noise = np.nan_to_num(own.minus(wider).standard_error, posinf=0)
+        return smoothing_bias(own.value, wider.value).plus(Margins(noise, noise))
+
+
+def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
+    """For k = 1, 2, 4, ... short of the longest episode, until the weights give out."""
+    data, corrected = problem.data, Corrector(problem)
+    (products, smoothing), k = _action_ratios(problem, corrected), 1
+    while k == 1 or k < data.longest:
+        scores = corrected(products, k)
+        if not (scores.effective_size >= FEWEST_EFFECTIVE or k == 1):
+            return
         # Where large errors are rare, the heavy rows may all have missed them and so look steady.
         # One step's weights are even enough to show the errors' spread.
-        deviations = corrections - corrections.mean()
-        spread = norm(deviations) * math.sqrt(size)
+        deviations = scores.influence - (corrected.starts - corrected.starts.mean())
+        spread = norm(deviations) * math.sqrt(scores.effective_size)
         if k == 1:
             least_spread = spread
         elif 0 < spread < least_spread:
             scores = scores.widened(scores.influence + (least_spread / spread - 1) * deviations)
-        yield k, scores.allowing_for(problem.folds(N_FOLDS))
+        yield k, replace(scores, bias=smoothing).allowing_for(problem.folds(N_FOLDS))
         _double(data.offsets, k, products)
         k *= 2
+
+
+def _action_ratios(problem: Problem, corrected: Corrector) -> tuple[Floats, Margins]:
+    """With the bias of any kernel. It smooths only the model's errors, so it has its own width."""
+    if not (data := problem.data).needs_kernel:
+        return data.ratios.copy(), Margins()
+    bandwidth = best_bandwidth(bandwidth_for_errors(data), corrected.smoothed)
+    return data.fresh_ratios(bandwidth), corrected.smoothing_bias(bandwidth)
 
 
 @compiled

@@ -13,7 +13,8 @@ from opelab.data import MissingData, Trajectories
 from opelab.data.arrays import Array, Floats, Ints, compiled, frozen, unit_of
 from opelab.data.cells import Cells
 from opelab.data.outcomes import REWARD
-from opelab.data.target import expectation
+from opelab.data.target import Target
+from opelab.estimators.bandwidth import with_bandwidth
 from opelab.estimators.results import Estimate, QFunction, RowValues
 from opelab.estimators.status import Kind, NoEstimate, Status
 from opelab.estimators.weights import RowWeights, StepWeights
@@ -90,7 +91,7 @@ class Problem:
     level: float = 0.95
     features: Representation | None = None  # if they were learned already, on the same rows
     sibling: Problem | None = None  # on the same log, whose work serves any target
-    candidates: tuple[Array, ...] = ()  # the targets of those that it is a sibling to
+    candidates: tuple[Target, ...] = ()  # the targets of those that it is a sibling to
     main: Problem | None = None  # the same question about the reward, if this is of another metric
     metric: str = REWARD
     done: dict[Hashable, tuple[object, object]] = field(default_factory=dict, init=False)
@@ -99,6 +100,8 @@ class Problem:
         if not 0 <= self.gamma <= 1:
             raise ValueError(f"gamma must be from 0 to 1, not {self.gamma}")
         self.gamma = float(self.gamma)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.data = with_bandwidth(self.data, self.gamma)
 
     @shared
     def evaluate(self, estimator: Estimates) -> Estimate:
@@ -190,7 +193,7 @@ class Problem:
         if isinstance(q.values, RowValues):
             return q.values
         data, places = self.data, None if q.by_row else self.cells.of_row
-        expected = expectation(data.target_probs, q.values, places)
+        expected = data.target.expectation(q.values, places)
         taken = _taken(frozen(q.values), places, data.actions, np.empty(data.n_rows))
         return RowValues(taken, expected)
 
@@ -200,7 +203,7 @@ class Problem:
         if isinstance(q.values, RowValues):
             return q.values.expected[first]
         places = first if q.by_row else self.cells.of_row[first]
-        return expectation(self.data.target_probs[first], q.values, places)
+        return self.data.target[first].expectation(q.values, places)
 
     def describe(self, q: QFunction) -> dict[str, Array]:
         """What was learned: the fit's own parameters, or the table."""

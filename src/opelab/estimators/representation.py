@@ -8,14 +8,23 @@ import numpy as np
 from opelab.data import Trajectories
 from opelab.data.arrays import Array, Bools, Floats, Ints, divide, stable_order
 from opelab.data.states import UNKNOWN
+from opelab.data.target import Everywhere, Target
+from opelab.estimators.bandwidth import spread_about_target
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.moments import moments, reward_moments
 from opelab.estimators.occupancy import Occupancy
 from opelab.estimators.problem import Problem, shared, shared_by_metrics
 from opelab.estimators.transitions import states_of_points, transitions
 from opelab.function_classes import BestHeldOut, Linear
+from opelab.function_classes.action_inputs import (
+    ActionEncoder,
+    Amounts,
+    Effects,
+    JointInputs,
+    are_inputs,
+)
 from opelab.function_classes.base import Examples
-from opelab.function_classes.basis import Basis
+from opelab.function_classes.basis import Basis, Regression
 from opelab.function_classes.features import FEW_INPUTS, PLANE
 from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal, rows_of_frequent_actions
 from opelab.function_classes.periods import by_period, find_periods
@@ -28,6 +37,7 @@ N_HORIZONS, N_TARGET_LABELS = 3, 4
 # not. The rest of the weight stays on the log, so that no row is lost.
 TARGET_SHARE = 0.9
 MANY_STEPS, SMOOTH = 20, 0.25  # the second is the share of the next state that a line leaves
+NEAR_TARGET, HEAVIEST = 0.5, 10.0  # a kernel, as a share of the log's spread; and a ratio
 GUIDE = Linear("local", 512)
 
 
@@ -40,7 +50,7 @@ def representation(problem: Problem) -> Representation:
         return _plain(data, Table(states_of_points(data), space.size, data.n_actions))
     if problem.features is not None:
         return problem.features
-    if problem.sibling is not None:
+    if problem.sibling is not None and not are_inputs(data):  # or they must suit each target
         return representation(problem.sibling)
     features = _learned(problem)
     features.basis.keep_design(len(problem.candidates) or 1)
@@ -48,29 +58,28 @@ def representation(problem: Problem) -> Representation:
 
 
 def _plain(data: Trajectories, basis: Basis) -> Representation:
-    weights = None if data.sample_weights is None else data.row_sample_weights
-    return Representation(basis, sample_weights=weights)
+    return Representation(basis, sample_weights=data.unequal_row_weights)
 
 
 def _learned(problem: Problem) -> Representation:
     data, kind = problem.data, problem.function_class
-    rng, examples = problem.rng("features"), reward_examples(problem)
-    metrics = [values[examples.points] for values in data.further_metrics.values()]
-    labels = np.column_stack([examples.labels, *metrics])
-    examples = replace(examples, labels=labels, n_of_metrics=len(metrics))
-    target = _telling_probabilities(data.target_probs, examples)
-    inputs = _inputs(problem, examples, target)
+    rng, examples = problem.rng("features"), _with_metrics(problem)
+    target, inputs = _summary(data.target, examples), encoded(problem)
     if not problem.is_sequential:
         return _plain(data, kind.learn(inputs, examples, rng))
 
     # A rough FQE on features that need no teaching says what better ones must predict.
-    teacher = Linear("local", 1024, 0.1) if inputs.width <= PLANE else Linear("raw")
+    is_plane = inputs.width <= PLANE and not are_inputs(data)
+    teacher = Linear("local", 1024, 0.1) if is_plane else Linear("raw")
     features = _plain(data, teacher.learn(inputs, examples, rng))
-    if _errors_compound(problem, inputs, examples):
+    if errors_compound(problem):
         examples = replace(examples, errors_compound=True)
-        guide = features.basis if inputs.width <= PLANE else GUIDE.learn(inputs, examples, rng)
-        features = _emphasised(problem, features.basis, guide, examples.points)
-    features = features._replace(periods=_periods(problem, inputs, examples))
+        if data.is_continuous:
+            features = _emphasised_by_ratios(problem, features.basis, examples, rng)
+        else:
+            guide = features.basis if is_plane else GUIDE.learn(inputs, examples, rng)
+            features = _emphasised(problem, features.basis, guide, examples.points)
+    features = features._replace(periods=periods(problem))
     if len(features.periods.starts) > 1:
         examples = by_period(examples, features.periods.of(data.steps[examples.points]))
     weights = features.weights(examples.points) * transitions(problem).weights[examples.points]
@@ -123,6 +132,7 @@ def _tempered_ratios(data: Trajectories, rows: Ints, n_steps: int) -> Floats:
     return np.minimum(tempered, np.quantile(tempered, 0.998))
 
 
+@shared
 def reward_examples(problem: Problem) -> Examples:
     """In a large log they lean toward where the target goes, whose few rows matter most."""
     data, rng = problem.data, problem.rng("examples")
@@ -142,32 +152,85 @@ def reward_examples(problem: Problem) -> Examples:
         data.rewards[rows, None],
         data.row_sample_weights[rows],
         held_out,
-        data.n_actions,
+        1 if are_inputs(data) else data.n_actions,
         is_sequential=problem.is_sequential,
     )
 
 
-def _telling_probabilities(probs: Array, examples: Examples) -> Array:
-    """(rows, few) those of a target's that vary most."""
-    variances = probs[examples.points[:: len(examples.points) // 2000 + 1]].var(axis=0)
-    return probs[:, np.argsort(-variances)[: min(probs.shape[1] - 1, N_TARGET_LABELS)]]
+def _with_metrics(problem: Problem) -> Examples:
+    examples = reward_examples(problem)
+    metrics = [values[examples.points] for values in problem.data.further_metrics.values()]
+    labels = np.column_stack([examples.labels, *metrics])
+    return replace(examples, labels=labels, n_of_metrics=len(metrics))
 
 
-def _inputs(problem: Problem, examples: Examples, probs: Array) -> Inputs:
+def by_action(data: Trajectories, rows: Ints) -> Ints:
+    """In the order of their actions, where each one's products are taken apart."""
+    return rows if are_inputs(data) else rows[stable_order(data.actions[rows])]
+
+
+def _summary(target: Target, examples: Examples) -> Array:
+    return target.summary(examples.points[:: len(examples.points) // 2000 + 1], N_TARGET_LABELS)
+
+
+def _action_encoder(problem: Problem, inputs: Inputs, examples: Examples) -> ActionEncoder:
+    """One of many actions is known by what it adds to each metric, and to the rest of a return."""
+    data = problem.data
+    if data.is_continuous:
+        return Amounts.of(data.actions, examples.points)
+    signals = [data.rewards, *data.further_metrics.values()]
+    if problem.is_sequential:
+        paid = data.rewards.cumsum()
+        signals.append(paid[data.last_rows].repeat(data.lengths) - paid)
+    residuals, waves = np.column_stack(signals), problem.rng("baseline")
+    ignoring = replace(examples, actions=0 * examples.actions, labels=residuals[examples.points])
+    basis = Linear("fourier").learn(inputs, ignoring, waves)
+    regression = Regression(basis, ignoring.points, ignoring.actions, ignoring.weights)
+    solve = basis.solver(regression.gram, basis.reward_ridge)
+    thetas = np.column_stack([solve(regression.sums(label)) for label in ignoring.labels.T])
+    for at, rows in basis.in_chunks(np.arange(data.n_rows)):
+        residuals[at] -= rows.at(thetas, 0 * data.actions[at])
+    return Effects.of(inputs, data.actions, data.n_actions, residuals)
+
+
+@shared_by_metrics
+def encoded(problem: Problem) -> Inputs:
+    """The log's points as inputs, with their actions if those are inputs too."""
+    if problem.sibling is not None:
+        return encoded(problem.sibling)
+    examples, data = reward_examples(problem), problem.data
+    inputs = _of_states(problem, examples)
+    if not are_inputs(data):
+        return inputs
+    encoder = _action_encoder(problem, inputs, examples)
+    return JointInputs.about(inputs, data.actions, encoder, problem.rng("waves"))
+
+
+def _of_states(problem: Problem, examples: Examples) -> Inputs:
     data, rows = problem.data, np.arange(problem.data.n_rows)
+    probs = _summary(data.target, examples)
     folds = problem.folds(N_FOLDS).astype(np.int8)
     signals = [Signal(rows, data.rewards), *(Signal(rows, column) for column in probs.T)]
     signals += [Signal(rows, values) for values in data.further_metrics.values()]
-    signals += [Signal(at, data.rewards[at]) for at in rows_of_frequent_actions(data.actions)]
+    if data.is_continuous:  # an input may matter only through what it does to the action's effect
+        paid, acting = (x - x.mean(axis=0) for x in (data.rewards, data.actions))
+        signals += [Signal(rows, paid * x) for x in acting.T[:N_TARGET_LABELS]]
+    else:
+        signals += [Signal(at, data.rewards[at]) for at in rows_of_frequent_actions(data.actions)]
     space, folds = data.numbered_states()[0], np.append(folds.repeat(data.lengths), folds)
     return Inputs.of(space, states_of_points(data), folds, examples.points, signals)
 
 
-def _errors_compound(problem: Problem, inputs: Inputs, examples: Examples) -> bool:
-    """They do over many steps of smooth motion in few dimensions, as in control. Noise in the moves
-    would average them away."""
+@shared_by_metrics
+def errors_compound(problem: Problem) -> bool:
+    """They do over many steps of smooth motion, as in control: in few dimensions, or under
+    continuous actions. Noise in the moves would average them away."""
+    data = problem.data
+    if problem.duration(data.horizon) <= MANY_STEPS:
+        return False
+    examples, inputs = reward_examples(problem), encoded(problem).of_states
     following = transitions(problem).following[examples.points]
-    if inputs.width > FEW_INPUTS or problem.duration(problem.data.horizon) <= MANY_STEPS:
+    if not data.is_continuous and (are_inputs(data) or inputs.width > FEW_INPUTS):
         return False
     if not (leads_on := following != UNKNOWN).any() or not inputs.width:
         return False
@@ -176,14 +239,16 @@ def _errors_compound(problem: Problem, inputs: Inputs, examples: Examples) -> bo
     return bool(np.mean((after - before @ np.linalg.lstsq(before, after)[0]) ** 2) < SMOOTH)
 
 
-def _periods(problem: Problem, inputs: Inputs, examples: Examples) -> Periods:
+@shared_by_metrics
+def periods(problem: Problem) -> Periods:
     """What follows a step depends on the chance of ending, and on what the target does next."""
+    inputs, examples = encoded(problem), _with_metrics(problem)
     log, rows = transitions(problem), examples.points
     endings = log.weights[rows] * (log.following[rows] == UNKNOWN)
     # Each candidate counts alone, since opposite schedules cancel in their mean.
-    targets = problem.candidates or (problem.data.target_probs,)
+    targets = problem.candidates or (problem.data.target,)
     may_follow_step = targets if problem.data.target_policy is None else ()
-    probs = (_telling_probabilities(target, examples)[rows] for target in may_follow_step)
+    probs = (_summary(target, examples)[rows] for target in may_follow_step)
     labels = np.column_stack([examples.labels, endings, *probs])
     steps, rng = problem.data.steps, problem.rng("periods")
     return find_periods(inputs, steps, replace(examples, labels=labels), rng)
@@ -192,7 +257,7 @@ def _periods(problem: Problem, inputs: Inputs, examples: Examples) -> Periods:
 def _fits_to_sample(problem: Problem, features: Representation, rows: Ints) -> Iterator[Bellman]:
     """Of the reward, and then of each further metric."""
     data, log = problem.data, transitions(problem)
-    rows = rows[stable_order(data.actions[rows])]
+    rows = by_action(data, rows)
     starts = data.first_rows[:: data.n_episodes // MAX_EXAMPLES + 1]
     rewards = reward_moments(problem, features, rows)
     sums = moments(problem, features, rewards.pop(problem.metric), starts, log, rows)
@@ -214,16 +279,46 @@ def _values(fit: Bellman, rows: Ints) -> Floats:
 
 
 def _emphasised(problem: Problem, basis: Basis, guide: Basis, sample: Ints) -> Representation:
-    """The target's visits, according to the weighted averages of a local `guide`."""
-    data, fit = problem.data, next(_fits_to_sample(problem, _plain(problem.data, guide), sample))
-    occupancy = Occupancy(fit)
-    theta = occupancy.reward_solvers[0].state_ratio(occupancy.by_period[0])
-    chunks = guide.in_chunks(np.arange(data.n_rows))
-    visits = np.concatenate([rows.at(theta, data.actions[at]) for at, rows in chunks])
-    of_states = 1 - TARGET_SHARE + TARGET_SHARE * divide(visits, visits.mean(), 1.0)
+    data = problem.data
+    of_states = _visits(problem, _plain(data, guide), sample)
     features = _plain(data, basis)._replace(state_emphasis=of_states)
     if data.behavior_probs is None:
         return features
     # Capped, since a regression gains nothing from one row that outweighs the rest.
     ratios = np.minimum(data.ratios, 2 * data.n_actions)
-    return features._replace(action_emphasis=1 - TARGET_SHARE + TARGET_SHARE * ratios)
+    return features._replace(action_emphasis=_toward(ratios))
+
+
+def _emphasised_by_ratios(
+    problem: Problem, basis: Basis, examples: Examples, rng: np.random.Generator
+) -> Representation:
+    """For continuous actions the guide sees states alone, and the ratios make its moves the
+    target's."""
+    data, features = problem.data, _plain(problem.data, basis)
+    if data.behavior_probs is None:
+        return features
+    ratios = np.minimum(data.fresh_ratios(NEAR_TARGET * spread_about_target(data)), HEAVIEST)
+    one_action = {
+        "actions": np.zeros_like(data.steps),
+        "target": Everywhere(np.ones(1), data.n_rows),
+    }
+    unused = dict.fromkeys(("behavior_probs", "logged_target_probs", "target_policy"))
+    chain = problem.variant(data=replace(data, **one_action, **unused))  # type: ignore[arg-type]
+    guide = GUIDE.learn(encoded(problem).of_states, examples, rng)
+    of_states = _visits(
+        chain, _plain(data, guide)._replace(action_emphasis=ratios + 1e-9), examples.points
+    )
+    return features._replace(state_emphasis=of_states, action_emphasis=_toward(ratios))
+
+
+def _visits(problem: Problem, guide: Representation, sample: Ints) -> Floats:
+    """(rows,) emphasis on the target's, according to the weighted averages of local features."""
+    data, occupancy = problem.data, Occupancy(next(_fits_to_sample(problem, guide, sample)))
+    theta = occupancy.reward_solvers[0].state_ratio(occupancy.by_period[0])
+    chunks = guide.basis.in_chunks(np.arange(data.n_rows))
+    visits = np.concatenate([rows.at(theta, data.actions[at]) for at, rows in chunks])
+    return _toward(divide(visits, visits.mean(), 1.0))
+
+
+def _toward(ratios: Floats) -> Floats:
+    return 1 - TARGET_SHARE + TARGET_SHARE * ratios

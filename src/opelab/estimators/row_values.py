@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from opelab.data.arrays import Floats, Ints, chunks, offsets_of, rows_of, stable_order
+from opelab.data.arrays import Floats, Ints, chunks, offsets_of, stable_order
 from opelab.data.threads import side_by_side
 from opelab.estimators.problem import Problem
 from opelab.estimators.q_path import QPath
@@ -37,9 +37,9 @@ def _fill_from_table(values: RowValues, table: Floats, problem: Problem, rows: I
     def fill_chunk(at: slice) -> None:
         own, chunk = rows[at], by_cell.rows(rows[at])
         values.taken[own] = chunk.at(theta, data.actions[own])
-        values.expected[own] = chunk.under(theta, rows_of(data.target_probs, own))
+        values.expected[own] = chunk.under(theta, data.target[own])
 
-    side_by_side(fill_chunk, chunks(len(rows), 8 * data.n_actions), len(rows))
+    side_by_side(fill_chunk, chunks(len(rows), 8 * data.target.width), len(rows))
 
 
 def _fill_by_step(
@@ -56,7 +56,7 @@ def _fill_by_step(
         for at, chunk in basis.in_chunks(of_run):
             own, step = of_run[at], data.steps[of_run[at]] - run.start
             taken = chunk.at(thetas, data.actions[own])
-            expected = chunk.under(thetas, rows_of(data.target_probs, own))
+            expected = chunk.under(thetas, data.target[own])
             for index, (out, place) in enumerate(zip(values, places, strict=True)):
                 columns = slice(firsts[index], firsts[index + 1])
                 out.taken[own] = _interpolated(taken[:, columns], place[step])

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Array, Floats, Ints, offsets_of, rows_of
+from opelab.data.arrays import Array, Floats, Ints, offsets_of
+from opelab.data.target import Target
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.results import QFunction, RowValues
 from opelab.function_classes.basis import Basis, Regression
@@ -45,13 +46,13 @@ class Correction:
             cells, points = problem.cells.at(block.first, block.stop), np.arange(len(points))
             states = _cells_by_step(problem)[block.places].astype(np.int64) - cells.start
             basis = Table(states, cells.stop - cells.start, basis.n_actions)
-        actions = _actions_by_step(problem)[block.places].astype(np.int64)
+        actions = _actions_by_step(problem)[block.places].astype(problem.data.actions.dtype)
         self._regression = Regression(basis, points, actions, weights)
         self._solve = basis.correction_solver(self._regression.gram)
 
     @cached_property
-    def _probs(self) -> Array:
-        return rows_of(self._data.target_probs, self._rows)
+    def _target(self) -> Target:
+        return self._data.target[self._rows]
 
     def fit(self, targets: Floats) -> Floats:
         return self._solve(self._regression.sums(targets))
@@ -60,7 +61,7 @@ class Correction:
         return self._regression.at(theta)
 
     def values(self, theta: Floats) -> RowValues:
-        return RowValues(self.at(theta), self._regression.under(theta, self._probs))
+        return RowValues(self.at(theta), self._regression.under(theta, self._target))
 
 
 @shared
@@ -71,7 +72,9 @@ def _cells_by_step(problem: Problem) -> Array:
 
 @shared
 def _actions_by_step(problem: Problem) -> Array:
-    return problem.data.actions.astype(np.int16)[problem.data.rows_by_step]
+    data = problem.data
+    small = data.actions.dtype if data.is_continuous else np.min_scalar_type(data.n_actions)
+    return data.actions.astype(small)[data.rows_by_step]
 
 
 def timeless(problem: Problem, basis: Basis, theta: Floats, levels: Floats) -> QFunction:
@@ -89,7 +92,7 @@ def _add(problem: Problem, basis: Basis, theta: Floats, rows: Ints, values: RowV
     for at, chunk in basis.in_chunks(rows):
         own = rows[at]
         values.taken[own] += chunk.at(theta, problem.data.actions[own])
-        values.expected[own] += chunk.under(theta, problem.data.target_probs[own])
+        values.expected[own] += chunk.under(theta, problem.data.target[own])
 
 
 def corrected(

@@ -8,10 +8,13 @@ import numpy as np
 
 from opelab.data import Trajectories
 from opelab.data.arrays import Floats, Ints, chunks, divide, sum_by
+from opelab.data.continuous import Normal, reach
+from opelab.estimators.bandwidth import correcting_ratios
 from opelab.estimators.cross_fitting import nuisances, unseen_steps
 from opelab.estimators.fits import whole_occupancy
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import modelled, representation
+from opelab.estimators.rollouts import rests_on_rollouts
 from opelab.estimators.status import NoEstimate
 from opelab.inference import Margins
 from opelab.inference.scores import effective_size
@@ -37,6 +40,8 @@ class Unsupported(NamedTuple):
 
 @shared
 def unsupported(problem: Problem) -> Unsupported:
+    if rests_on_rollouts(problem):
+        return _in_logged_states(problem)
     data, found = problem.data, nuisances(problem)
     visits, n_steps = found.state_ratios.clip(0), found.n_steps
     visits = divide(visits, visits.sum(), 1 / data.n_rows)
@@ -52,8 +57,18 @@ def unsupported(problem: Problem) -> Unsupported:
     weights = sum_by(data.steps, visits, data.longest)
     usual = divide(sum_by(data.steps, visits * expected, data.longest), weights)[data.steps]
     advantage = visits @ (expected - usual - data.ratios * (taken - usual)) / share
+    if data.is_continuous and (masses := unsupported_masses(data)) is not None:
+        advantage = divide(visits @ (masses * (expected - usual)), visits @ masses)
     chance = min((share + 2 * error) * n_steps, 1.0)
     return Unsupported(share, share * n_steps, chance, float(advantage))
+
+
+def _in_logged_states(problem: Problem) -> Unsupported:
+    data = problem.data
+    visits = data.weighted_rows(problem.discounts[data.steps])
+    share, error = unsupported_share(data, visits / visits.sum())
+    n_steps = float(visits.sum()) / data.n_episodes
+    return Unsupported(share, share * n_steps, min((share + 2 * error) * n_steps, 1.0))
 
 
 @shared
@@ -70,11 +85,13 @@ def chance_of_leaving(problem: Problem) -> float:
 def chances_of_leaving(problem: Problem, segments: list[Ints]) -> Floats:
     """At most, that an episode of each segment has an unsupported step in the logged states."""
     data = problem.data
-    masses = None if data.behavior_dist is None else target_mass_below(data, never_taken(data))
+    masses = unsupported_masses(data)
     if masses is None and data.behavior_is_estimated:
         return np.zeros(len(segments))
     discounts, weights = problem.discounts[data.steps], data.weighted(np.ones(data.n_episodes))
-    lacks = data.episode_sums(discounts * (1 - data.ratios if masses is None else masses))
+    lacks = data.episode_sums(
+        discounts * (1 - correcting_ratios(data) if masses is None else masses)
+    )
     means = np.array([np.average(lacks[own], weights=weights[own]) for own in segments])
     errors = lacks.std() / np.sqrt([effective_size(weights[own]) for own in segments])
     is_shown = means > 0
@@ -87,18 +104,33 @@ def chances_of_leaving(problem: Problem, segments: list[Ints]) -> Floats:
 
 def unsupported_share(data: Trajectories, visits: Floats) -> tuple[float, float]:
     """Of the target's steps, with its standard error. `visits` (rows,) sums to 1."""
-    if data.behavior_dist is None:
-        return shortfall(data, visits)
-    masses = target_mass_below(data, never_taken(data))
+    masses, found = unsupported_masses(data), (0.0, 0.0)
     if masses is not None and (share := float(visits @ masses)):
-        return share, float(np.linalg.norm(visits * (masses - share)))
-    return (0.0, 0.0) if data.behavior_is_estimated else shortfall(data, visits)
+        found = share, float(np.linalg.norm(visits * (masses - share)))
+    # Logged densities may end within the range of all rows, which only their ratios can show.
+    is_told = data.behavior_dist is not None or data.behavior_reach is not None
+    if is_told and (found[0] or data.behavior_is_estimated):
+        return found
+    return max(found, shortfall(data, visits))
+
+
+def unsupported_masses(data: Trajectories) -> Floats | None:
+    """(rows,) the target's on actions that the behaviour is known never to take, if it has any."""
+    if isinstance(data.target, Normal):
+        assert data.clipped_at is not None
+        low, high = reach(data.actions) if data.behavior_reach is None else data.behavior_reach
+        masses = data.target.mass_outside(low, high, data.clipped_at)
+        return masses if masses.sum() >= 1 else None
+    return None if data.behavior_dist is None else target_mass_below(data, never_taken(data))
 
 
 def shortfall(data: Trajectories, visits: Floats) -> tuple[float, float]:
     """The mean ratio falls short of 1 by just the mass that the log lacks."""
-    lack = float(1 - visits @ data.ratios)
-    error = float(np.linalg.norm(visits * (data.ratios - 1 + lack)))
+    if data.behavior_probs is None:
+        return 0.0, 0.0
+    ratios = correcting_ratios(data)  # a wide kernel would spill where the target never goes
+    lack = float(1 - visits @ ratios)
+    error = float(np.linalg.norm(visits * (ratios - 1 + lack)))
     return (lack, error) if lack > max(SIGNIFICANT * error, ROUNDING) else (0.0, 0.0)
 
 
@@ -110,7 +142,7 @@ def target_mass_below(data: Trajectories, never: float) -> Floats | None:
         return None
     return np.concatenate(
         [
-            (data.target_probs[rows] * (behavior[rows] <= never)).sum(axis=1)
+            (data.target[rows].table * (behavior[rows] <= never)).sum(axis=1)
             for rows in chunks(data.n_rows, data.n_actions)
         ]
     )
@@ -130,7 +162,7 @@ def never_taken(data: Trajectories) -> float:
     probs, actions = data.behavior_dist[rows], data.actions[rows]
     is_low = probs < 0.5 / data.n_actions
     levels, places = np.unique(probs[is_low], return_inverse=True)
-    masses = sum_by(places, data.target_probs[rows][is_low], len(levels)).cumsum()
+    masses = sum_by(places, data.target[rows].table[is_low], len(levels)).cumsum()
     is_taken = actions[:, None] == np.arange(data.n_actions)
     counts, ratio = sum_by(places, is_taken[is_low], len(levels)).cumsum(), math.sqrt(len(actions))
     excess = masses - ratio * (counts + 2)

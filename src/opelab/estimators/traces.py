@@ -67,7 +67,7 @@ class TreeBackup(TraceMethod):
     """c = lambda pi."""
 
     def coefficients(self, data: Trajectories) -> Floats:
-        return data.target_probs[np.arange(data.n_rows), data.actions].astype(np.float64)
+        return data.target.at(data.actions)
 
 
 class QLambda(TraceMethod):

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Array, Bools, Floats, Ints, divide, rows_of, sum_by
+from opelab.data.arrays import Array, Bools, Floats, Ints, divide, factorize, sum_by
 from opelab.data.states import UNKNOWN
+from opelab.data.target import Spliced, Target
 from opelab.estimators.problem import Problem, shared_by_metrics
 
 
@@ -18,19 +19,19 @@ class Transitions:
     """
 
     points: Ints
-    actions: Ints
+    actions: Array
     following: Ints  # a point, or UNKNOWN
     weights: Floats  # how much each tells of what comes next
     continuation: Floats | None  # the chance of reaching `following`, if it is not 1
-    row_probs: Array  # the target at the points that are rows
-    later_probs: Array  # and at those after them
+    target: Target  # at the points that are rows
+    later_target: Target  # and at those after them
 
-    def target_at(self, points: Ints) -> Array:
-        n_rows = len(self.row_probs)
-        probs = rows_of(self.row_probs, np.minimum(points, n_rows - 1))
-        if (later := points >= n_rows).any():
-            probs[later] = self.later_probs[points[later] - n_rows]
-        return probs
+    def target_at(self, points: Ints) -> Target:
+        n_rows = len(self.target)
+        own, is_later = self.target[np.minimum(points, n_rows - 1)], points >= n_rows
+        if not is_later.any():
+            return own
+        return Spliced(own, is_later, self.later_target[points[is_later] - n_rows])
 
 
 def outcome_weights(data: Trajectories, cut: Bools) -> Floats:
@@ -57,7 +58,7 @@ def states_of_points(data: Trajectories) -> Ints:
 @shared_by_metrics
 def transitions(problem: Problem) -> Transitions:
     data, points = problem.data, np.arange(problem.data.n_rows + 1)
-    is_usable, final_probs = _final_states(problem)
+    is_usable, final_target = _final_states(problem)
     following = points[1:].copy()
     following[data.last_rows] = np.where(
         is_usable, data.n_rows + np.arange(len(is_usable)), UNKNOWN
@@ -67,32 +68,32 @@ def transitions(problem: Problem) -> Transitions:
     if np.array_equal(data.terminated, data.lengths == data.horizon):
         weights[endings] = 0  # these flags only mark the time limit
     space, states = data.numbered_states()
-    if space.features is None and not weights[endings].all():
+    if space.features is None and not data.is_continuous and not weights[endings].all():
         # A pair that always terminated is known, however it was thinned.
-        pairs, n_pairs = states * data.n_actions + data.actions, space.size * data.n_actions
+        distinct, pairs = factorize(states * data.n_actions + data.actions)
+        n_pairs = len(distinct)
         always = sum_by(pairs[endings], None, n_pairs) == sum_by(pairs, None, n_pairs)
         weights[(always & (sum_by(pairs, weights, n_pairs) == 0))[pairs]] = 1
     return Transitions(
-        points[:-1], data.actions, following, weights, None, data.target_probs, final_probs
+        points[:-1], data.actions, following, weights, None, data.target, final_target
     )
 
 
-def _final_states(problem: Problem) -> tuple[Bools, Array]:
+def _final_states(problem: Problem) -> tuple[Bools, Target]:
     """Whether each episode's final state can be valued, and the target there."""
     data = problem.data
     space, states = data.numbered_states()
-    probs = np.broadcast_to(1 / data.n_actions, (data.n_episodes, data.n_actions))
+    unused = data.target[data.last_rows]
     if data.final_states is None or not problem.is_sequential:
-        return np.zeros(data.n_episodes, dtype=bool), probs
+        return np.zeros(data.n_episodes, dtype=bool), unused
     is_usable = (data.final_states != UNKNOWN) & ~data.terminated
     if problem.function_class.is_table_for(data):
-        return is_usable, probs  # nothing tells the actions apart in a state that has no row
+        return is_usable, unused  # a table has the target by state
     row_of_state = np.full(space.size, UNKNOWN)
     row_of_state[states] = np.arange(data.n_rows)
     rows = row_of_state[data.final_states]
-    probs, is_new = data.target_probs[rows], is_usable & (rows == UNKNOWN)
-    if data.target_policy is None:
-        return is_usable & ~is_new, probs
-    if is_new.any():
-        probs[is_new] = data.target_policy(space.observations(data.final_states[is_new]))
-    return is_usable, probs
+    logged, is_new = data.target[rows], is_usable & (rows == UNKNOWN)
+    if data.target_policy is None or not is_new.any():
+        return is_usable & ~is_new, logged
+    asked = data.target_policy(space.observations(data.final_states[is_new]))
+    return is_usable, Spliced(logged, is_new, asked)

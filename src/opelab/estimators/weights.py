@@ -18,9 +18,9 @@ class RowWeights:
     log_scale: Floats  # (steps,)
 
     @classmethod
-    def of(cls, data: Trajectories) -> RowWeights:
+    def of(cls, data: Trajectories, bandwidth: Floats | None = None) -> RowWeights:
         """The products rho_0 ... rho_t along each episode, times its sample weight."""
-        ratios = data.fresh_ratios()
+        ratios = data.fresh_ratios(bandwidth)
         if data.sample_weights is not None:
             ratios[data.first_rows] *= data.sample_weights
         return cls.from_logs(data, log(ratios, out=ratios), accumulate=True)

@@ -36,7 +36,7 @@ class Auto(Estimator):
         figures = support_figures(problem)
         unsupported = figures.get("unsupported_mass", 0.0)
         status, reason = OK, _reason(problem, ladder, choice, unsupported)
-        if problem.data.behavior_is_estimated and problem.data.logged_target_probs is not None:
+        if problem.data.behavior_is_estimated and not problem.data.has_whole_target:
             cause = "it rests on estimated propensities alone, and no model can check them"
             status = Kind.UNTRUSTED.because(cause)
         elif problem.data.behavior_is_estimated and not has_model(problem):
@@ -63,7 +63,7 @@ def _too_wide(unsupported: float) -> Status:
 def _reason(problem: Problem, ladder: list[Rung], choice: Choice, unsupported: float) -> str:
     first, rung = ladder[0], choice.rung
     checks = [x for x in ladder if x.depth >= rung.depth and x is not rung and not x.has_given_out]
-    if problem.data.logged_target_probs is not None:
+    if not problem.data.has_whole_target:
         why = "the target is known only at the logged actions, which is too little for a model"
     elif not first.is_model:
         why = "the states are missing, or repeat too seldom for a table"

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from opelab.data import DataError, Trajectories
+from opelab.data.target import Target, probabilities
 from opelab.estimators import Problem
 from opelab.evaluation.decision import BASELINE, BEHAVIOR, TARGET
 from opelab.evaluation.question import as_far_as_target_is_known, check_question, make_problem
+from opelab.function_classes.action_inputs import are_inputs
 from opelab.policies.action_sets import with_same_actions
+from opelab.policies.logged_density import with_checked_densities
 from opelab.policies.targets import with_target
 
 
@@ -43,6 +46,7 @@ def candidate_problems(
 ) -> dict[str, Problem]:
     """`settings` are `make_problem`'s."""
     logs = candidate_logs(data, targets)
+    logs = with_checked_densities(logs, settings.get("seed", 0))
     if len(logs) == 1:
         return dict.fromkeys(targets, make_problem(logs[0], gamma, **settings))
     return dict(zip(targets, _sharing_work(logs, gamma, settings), strict=True))
@@ -84,35 +88,43 @@ def _is_same_log(one: Trajectories, other: Trajectories) -> bool:
         "behavior_probs",
         "sample_weights",
     )
-    places = np.array([one.labels.index(x) if x in one.labels else -1 for x in other.labels])
-    return np.array_equal(one.actions, places[other.actions]) and all(
+    theirs = other.actions
+    if not (one.is_continuous or other.is_continuous):
+        place = {label: index for index, label in enumerate(one.labels)}
+        theirs = np.array([place.get(label, -1) for label in other.labels])[theirs]
+    return np.array_equal(one.actions, theirs) and all(
         np.array_equal(getattr(one, name), getattr(other, name)) for name in fields
     )
 
 
+def _mean(targets: list[Target]) -> Target:
+    return probabilities(sum((x.table for x in targets[1:]), targets[0].table) / len(targets))
+
+
 def _sharing_work(logs: list[Trajectories], gamma: float, options: dict[str, Any]) -> list[Problem]:
-    """History, propensities and features are worked out once, for the candidates' mean policy."""
-    whole = [log for log in logs if log.logged_target_probs is None] or logs[:1]
+    """History, propensities and features are worked out once, for the candidates' mean policy.
+    Where actions are inputs, each has its own features, and the first stands for them all."""
+    whole = [log for log in logs if log.has_whole_target] or logs[:1]
     mean = whole[0]
-    if len(whole) > 1 and mean.space is not None:
+    if len(whole) > 1 and mean.space is not None and not are_inputs(mean):
         policies = [log.target_policy for log in whole if log.target_policy]
         mean = replace(
             mean,
-            target_probs=sum((log.target_probs for log in whole[1:]), mean.target_probs)
-            / len(whole),
-            target_policy=(lambda seen: np.mean([policy(seen) for policy in policies], axis=0))
+            target=_mean([log.target for log in whole]),
+            target_policy=(lambda seen: _mean([policy(seen) for policy in policies]))
             if len(policies) == len(whole)
             else None,
         )
     common = make_problem(mean, gamma, **options)
-    common.candidates = tuple(log.target_probs for log in whole)
+    common.candidates = tuple(log.target for log in whole)
     data, added_notes = common.data, common.data.notes[len(mean.notes) :]
     return [
         common.variant(
             data=as_far_as_target_is_known(
                 replace(
                     data,
-                    target_probs=log.target_probs,
+                    target=log.target,
+                    bandwidth=None,
                     logged_target_probs=log.logged_target_probs,
                     target_policy=log.target_policy if data.space is mean.space else None,
                     notes=log.notes + added_notes,

@@ -1,8 +1,10 @@
 """Which estimators run when none is named: `auto`, and those beside it that the log can afford."""
 
+from opelab.data.target import NEEDS_DISCRETE
 from opelab.estimators import Problem
 from opelab.estimators.base import N_REFITS
 from opelab.evaluation.rungs import has_model
+from opelab.function_classes.action_inputs import are_inputs
 
 ALWAYS = ("auto", "naive", "is", "step_is", "wis", "step_wis")
 ON_GIVEN_Q = ("direct", "dr", "wdr", "magic")
@@ -28,8 +30,13 @@ def _reason_to_skip(problem: Problem, name: str, intervals: bool) -> str | None:
     if data.space is None:
         return data.why_no_model
     if name == "mrdr" and data.behavior_dist is None:
-        return "it needs 'behavior_prob_<action>' for every action"
-    n_pairs = data.space.size * data.n_actions
+        return data.why_no_behavior_dist
+    if name == "tree" and data.is_continuous:
+        return NEEDS_DISCRETE
+    # Actions that are inputs cost as one does.
+    is_table = problem.function_class.is_table_for(data)
+    n_actions = data.n_actions if is_table or not are_inputs(data) else 1
+    n_pairs = data.space.size * n_actions
     if not has_model(problem) and n_pairs > MAX_PAIRS_SEEN_ONCE:
         return "nearly every state is seen only once, so a table of them predicts nothing"
     if name == "magic_fqe" and data.longest > MAX_RESAMPLED_STEPS:
@@ -39,8 +46,8 @@ def _reason_to_skip(problem: Problem, name: str, intervals: bool) -> str | None:
     n_moves = min(data.n_rows, n_pairs * data.space.size)
     n_rounds = min(data.horizon, 30 / (1 - problem.gamma + 1e-9))
     one = n_rounds * (1e-4 + 4e-8 * n_pairs + 1e-8 * n_moves) + 6e-5 * data.longest
-    one += data.n_rows * (1e-7 + 1e-8 * data.n_actions ** (2 if name == "mrdr" else 1))
-    one += 0 if problem.function_class.is_table_for(data) else 3
+    one += data.n_rows * (1e-7 + 1e-8 * n_actions ** (2 if name == "mrdr" else 1))
+    one += 0 if is_table else 3
     budget = 1 + 1e-6 * data.n_rows
     if name in WITH_FQES_SCORES:
         return "it would take time, and say much what FQE does" if 3 * one > 1 else None

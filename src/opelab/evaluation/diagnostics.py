@@ -9,6 +9,8 @@ import numpy as np
 from opelab.estimators import Estimate, NoEstimate, Problem
 from opelab.estimators.problem import shared
 from opelab.estimators.representation import modelled, representation
+from opelab.estimators.rollouts import rests_on_rollouts
+from opelab.estimators.simulator import models
 from opelab.estimators.status import Kind
 from opelab.estimators.support import ROUNDING, unsupported, unsupported_share
 from opelab.estimators.unseen import unseen_in_table
@@ -53,10 +55,12 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
         "n_episodes": data.n_episodes,
         "n_clusters": None if data.clusters is None else data.n_units,
         "n_steps": data.n_rows,
-        "n_actions": data.n_actions,
+        "n_actions": None if data.is_continuous else data.n_actions,
+        "action_dimensions": data.actions.shape[1] if data.is_continuous else None,
+        "bandwidth": data.bandwidth.tolist() if data.bandwidth is not None else None,
         "n_states": data.space and data.space.size,
         "n_censored": int(data.censored.sum()),
-        "function_class": representation(modelled(problem)).basis.name if is_fitted else None,
+        "function_class": _class_name(modelled(problem)) if is_fitted else None,
         "level": problem.level,
         "propensities": "estimated" if data.behavior_is_estimated else "logged",
     }
@@ -85,6 +89,12 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
     return figures
 
 
+def _class_name(problem: Problem) -> str:
+    if rests_on_rollouts(problem) and not problem.has_done(representation):
+        return models(problem)[0].moves.basis.name
+    return representation(problem).basis.name
+
+
 def describe(figures: Mapping[str, Any]) -> list[str]:
     """What the figures say, whether good or bad."""
     lines = []
@@ -98,6 +108,11 @@ def describe(figures: Mapping[str, Any]) -> list[str]:
             f"The heaviest episode has {figures['max_weight_share']:.1%} of the weight. The mean "
             f"weight is {figures['mean_weight']:.3g}, and should be near 1.",
         ]
+    if figures["bandwidth"]:
+        lines.append(
+            "The target is deterministic, so its weights come from a kernel about its actions, of "
+            f"bandwidth {', '.join(f'{x:.3g}' for x in figures['bandwidth'][:6])}."
+        )
     if figures["unseen_mass"] == 0 and figures["function_class"] == "tabular":
         lines.append("Every action that the target takes was logged in its state.")
     elif figures["unseen_mass"] == 0:
@@ -138,8 +153,8 @@ def warn(
         )
     if problem.reward_range is not None and figures["guaranteed_lower"] is None:
         warnings.append(
-            "There is no guaranteed lower bound: that needs logged propensities, and neither "
-            "--weight nor --cluster."
+            "There is no guaranteed lower bound: that needs logged propensities, a target that has "
+            "a ratio, and neither --weight nor --cluster."
         )
     if "auto" in estimates and estimates["auto"].status.kind is Kind.UNTRUSTED:
         warnings.append("This log cannot pin the value down. Read the interval, not the number.")

@@ -18,8 +18,10 @@ class GivenQ(DirectMethod):
 
     @classmethod
     def of(cls, q: ArrayLike, data: Trajectories) -> GivenQ:
-        if data.logged_target_probs is not None:
+        if not data.has_whole_target:
             raise DataError(f"q cannot be used: {data.why_no_model}")
+        if data.is_continuous:
+            raise DataError("q has a value for each action, so it needs discrete actions")
         values = unmasked(q)
         if values.ndim == 3 and len(values) == data.n_episodes and values.shape[1] >= data.longest:
             full = len(values) * values.shape[1] == data.n_rows

@@ -13,6 +13,8 @@ def guaranteed_lower_bound(problem: Problem) -> float | None:
     data = problem.data
     if problem.reward_range is None or data.behavior_probs is None or data.behavior_is_estimated:
         return None
+    if data.needs_kernel:  # it would bound another policy's value
+        return None
     if data.sample_weights is not None or data.clusters is not None:  # the terms are dependent
         return None
     floor, rows = min(problem.reward_range[0], 0.0), problem.row_weights

@@ -10,7 +10,6 @@ import numpy as np
 
 from opelab.data import Trajectories
 from opelab.data.arrays import Floats, Ints, compiled, divide, factorize, sum_by
-from opelab.data.target import varies_within
 from opelab.estimators import FQE
 from opelab.estimators.doubly_robust import Residuals
 from opelab.estimators.problem import Problem, shared
@@ -58,9 +57,11 @@ def _histories(steps: Ints, moves: Ints, window: int, has_step: bool) -> Ints:
 
 def target_knows_more(problem: Problem) -> bool:
     """Whether the target differs between rows of one state and step."""
-    probs, states = problem.data.target_probs, problem.data.numbered_states()[1]
-    return varies_within(probs, states, ROUNDING / 2) and varies_within(
-        probs, problem.cells.of_row, ROUNDING
+    target, states = problem.data.target, problem.data.numbered_states()[1]
+    if problem.data.is_continuous:  # its actions may be draws
+        return False
+    return target.varies_within(states, ROUNDING / 2) and target.varies_within(
+        problem.cells.of_row, ROUNDING
     )
 
 

@@ -48,19 +48,19 @@ def make_problem(
 
 def as_far_as_target_is_known(data: Trajectories) -> Trajectories:
     """The logged action's probability gives weights. A model needs those of all actions."""
-    if data.logged_target_probs is None:
+    if data.has_whole_target:
         return data
     return replace(data, space=None, states=None, final_states=None, behavior_dist=None)
 
 
 def check_question(data: Trajectories, reward_range: Range | None, level: float = 0.95) -> None:
-    if not data.has_target:
-        problem = (
-            "there is no target policy; add such a column for every action, or 'target_action', "
-            "or give --target"
-        )
-        raise DataError(problem, column="target_prob_<action>")
-    if data.allowed is not None and data.logged_target_probs is None:
+    if not data.has_whole_target and data.logged_target_probs is None:
+        column, each = "target_prob_<action>", "action, or 'target_action'"
+        if data.is_continuous:
+            column, each = "target_action_0", "dimension, or 'target_density'"
+        problem = f"there is no target policy; add such a column for every {each}, or give --target"
+        raise DataError(problem, column=column)
+    if data.allowed is not None and data.has_whole_target:
         _check_available(data, data.allowed)
     if not 0.5 <= level < 1:
         raise DataError(f"the level must be from 0.5 to below 1, such as 0.95, not {level}")
@@ -69,9 +69,9 @@ def check_question(data: Trajectories, reward_range: Range | None, level: float 
 
 
 def _check_available(data: Trajectories, allowed: Bools) -> None:
-    if (is_taken := ~allowed & (data.target_probs > FLOAT32_SLACK)).any():
+    if (is_taken := ~allowed & ((probs := data.target_probs) > FLOAT32_SLACK)).any():
         row, action = divmod(int(is_taken.argmax()), data.n_actions)
-        label, chance = data.labels[action], data.target_probs[row, action]
+        label, chance = data.labels[action], probs[row, action]
         problem = (
             f"the target takes '{label}' with probability {chance:.3g}, but it was not available "
             f"here (rows like this: {is_taken.any(axis=1).sum():,}); make the target choose among "

@@ -13,8 +13,14 @@ import numpy as np
 from opelab.data.arrays import Floats, sum_by
 from opelab.estimators import Problem
 from opelab.estimators.importance import logged_weights
+from opelab.estimators.influence import final_influence
 from opelab.estimators.support import chance_of_leaving
-from opelab.estimators.weighted_scores import Overlap, final_influence, overlap_of, weighted_scores
+from opelab.estimators.weighted_scores import (
+    Overlap,
+    allowing_for_smoothing,
+    overlap_of,
+    weighted_scores,
+)
 from opelab.estimators.weights import StepWeights
 from opelab.evaluation.decision import Interval, Tail
 from opelab.inference import Range, Scores, interval
@@ -115,6 +121,10 @@ class _Gains:
         mean = float(self._shares @ values)
         influence = final_influence(self._weights, values, normalise=True)
         scores = weighted_scores(problem, mean, influence, self._overlap, None, bounds)
+        if problem.data.needs_kernel and self._weights is problem.step_weights:
+            scores = allowing_for_smoothing(
+                problem, scores, lambda x: float(x.final_shares() @ values)
+            )
         # A cluster that the log lacks may lie further into the tail than any logged one. So its
         # design effect is taken between the tail's and the returns'.
         together = max(self._design_effect / scores.design_effect, 1) ** 0.5

@@ -10,10 +10,11 @@ from opelab.data.history import with_history
 from opelab.estimators import FQE, DirectMethod, DoublyRobust, ImportanceSampling, NoEstimate
 from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.doubly_robust import cross_fitted_wdr, hybrid_status
-from opelab.estimators.model_scores import model_scores, with_doubts_of_model
+from opelab.estimators.model_scores import model_scores, with_doubts_of_model, with_structural_doubt
 from opelab.estimators.multistep import FEWEST_EFFECTIVE, multistep_scores
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import modelled, representation
+from opelab.estimators.rollouts import rests_on_rollouts, rollout_scores
 from opelab.estimators.status import OK
 from opelab.estimators.weighted_scores import overlap_of
 from opelab.evaluation.markov import Memory, missing_memory, policies_know_more
@@ -57,6 +58,10 @@ def has_model(problem: Problem) -> bool:
 
 
 def _on_a_model(problem: Problem) -> Iterator[Rung]:
+    if rests_on_rollouts(problem):  # all that rests on Q would err by more than its scores show
+        scores = with_structural_doubt(problem, rollout_scores(problem))
+        yield Rung("rollouts in a learned simulator", scores, is_model=True)
+        return
     if problem.function_class.is_table_for(problem.data):
         models = list(_tables(problem))
     else:
@@ -67,7 +72,7 @@ def _on_a_model(problem: Problem) -> Iterator[Rung]:
     if (by_state := nuisances(problem).debiased_by_state) and not models[0].is_rejected:
         # A thin table's steps have too few rows each to check it. Pooled, they have enough.
         yield Rung("the debiased model", with_doubts_of_model(problem, by_state))
-    elif problem.data.longest > 1:
+    elif problem.data.longest > 1 or problem.data.needs_kernel:
         yield from _multistep(problem, models)
     if hybrid_status(problem) == OK:
         yield _weighted(problem, "WDR", cross_fitted_wdr(problem))
@@ -96,6 +101,8 @@ def _has_given_out(scores: Scores, model: Scores) -> bool:
 def _weighted(problem: Problem, name: str, scores: Scores) -> Rung:
     is_missing = overlap_of(problem, problem.step_weights, True).missing > 0
     is_sound = scores.effective_size >= FEWEST_EFFECTIVE and not is_missing
+    # A kernel on every step may have to be so wide that it weighs for another policy.
+    is_sound &= not (problem.data.needs_kernel and sum(scores.bias) > scores.standard_error)
     return Rung(name, scores, math.inf, has_given_out=not is_sound)
 
 

@@ -14,6 +14,7 @@ from hydra.utils import instantiate
 from opelab.data import Trajectories
 from opelab.envs import Simulator, Truth
 from opelab.envs.finite import FiniteModel
+from opelab.envs.rollouts import Acting
 from opelab.estimators import Problem
 from opelab.evaluation.decision import BEHAVIOR, TARGET
 from opelab.evaluation.question import check_question, check_risk, make_problem
@@ -26,7 +27,6 @@ from opelab.experiments.configs.instantiation import (
 from opelab.experiments.configs.settings import Config
 from opelab.experiments.folder.witness import WITNESS
 from opelab.inference import Range
-from opelab.policies import Policy
 
 
 class World(ABC):
@@ -45,7 +45,7 @@ class World(ABC):
 
 
 class Simulation(World):
-    def __init__(self, simulator: Simulator, behavior: Policy, target: Policy) -> None:
+    def __init__(self, simulator: Simulator, behavior: Acting, target: Acting) -> None:
         self._simulator, self._behavior, self.target = simulator, behavior, target
         self.shape = simulator.shape
         # Whether its episodes take longer to simulate than to read from the disk.

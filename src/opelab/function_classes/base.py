@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from opelab.data import Trajectories
-from opelab.data.arrays import Bools, Floats, Ints, divide
+from opelab.data.arrays import Array, Bools, Floats, Ints, divide
 from opelab.function_classes.basis import Basis
 from opelab.function_classes.inputs import Inputs
 
@@ -18,13 +18,13 @@ class Examples:
     """A bounded sample of what features should predict from the state and the action."""
 
     points: Ints
-    actions: Ints
+    actions: Array
     # (examples, labels): the reward first, then any that speak for other metrics. If fits are
     # iterated, V(s) and gamma V(s') come last.
     labels: Floats
     weights: Floats
     held_out: Bools  # these judge what was learned from the others
-    n_actions: int
+    n_actions: int  # that have coefficients of their own; 1 if actions are among the inputs
     # If fits will be iterated: the same examples, with the values that a better basis gives.
     taught_by: Callable[[Basis], Examples] | None = None
     is_sequential: bool = False
@@ -37,6 +37,11 @@ class Examples:
         by_example = ("points", "actions", "labels", "weights", "held_out", "reward_weights")
         arrays = {name: x for name in by_example if (x := getattr(self, name)) is not None}
         return replace(self, **{name: x[kept] for name, x in arrays.items()})
+
+    @property
+    def groups(self) -> Ints:
+        """(examples,) the action, where each has coefficients of its own."""
+        return self.actions if self.n_actions > 1 else np.zeros(len(self.points), dtype=np.int64)
 
     def weights_of(self, label: int) -> Floats:
         return (

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opelab.data.arrays import Array, Floats, Ints, chunks
+from opelab.data.target import Target
 
 type Moment = Any  # a dense or sparse array that adds across rows
 type Points = Ints | slice
-type Target = Callable[[Ints], Array]  # its probabilities at some points
+type Lookup = Callable[[Ints], Target]  # the target at some points
 
 
 class Ridge(NamedTuple):
@@ -37,11 +38,11 @@ class Rows(ABC):
     """The features at some points."""
 
     @abstractmethod
-    def at(self, theta: Floats, actions: Ints) -> Floats:
+    def at(self, theta: Floats, actions: Array) -> Floats:
         """f(s, a) at each row."""
 
     @abstractmethod
-    def under(self, theta: Floats, probs: Array) -> Floats:
+    def under(self, theta: Floats, target: Target) -> Floats:
         """The expectation of f(s, .) at each row."""
 
     @abstractmethod
@@ -49,15 +50,21 @@ class Rows(ABC):
         """(rows, actions) f(s, a) for one function."""
 
     @abstractmethod
-    def sum_at(self, values: Floats, actions: Ints) -> Floats:
+    def sum_at(self, values: Floats, actions: Array) -> Floats:
         """sum values * psi(s, a)."""
 
     @abstractmethod
-    def sum_under(self, weights: Array) -> Floats:
+    def sum_by_action(self, weights: Array) -> Floats:
         """sum over rows and actions of weights (rows, actions) * psi(s, a)."""
 
+    def sum_under(self, values: Floats, target: Target) -> Floats:
+        """sum values * the expectation of psi(s, .)."""
+        probs = target.table
+        totals = probs.sum(axis=1, keepdims=True, dtype=np.float64)
+        return self.sum_by_action(probs * (values[:, None] / totals))
+
     @abstractmethod
-    def gram(self, weights: Floats, actions: Ints) -> Moment:
+    def gram(self, weights: Floats, actions: Array) -> Moment:
         """sum weights * psi psi', in the form that the basis's solver takes."""
 
 
@@ -108,7 +115,7 @@ class Basis(ABC):
 
     @abstractmethod
     def cross(
-        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Target
+        self, rows: Rows, weights: Floats, actions: Array, following: Ints, target: Lookup
     ) -> Moment:
         """The matrix from the next step's function to sum weights * psi(s, a) V(following)."""
 
@@ -140,7 +147,7 @@ class Basis(ABC):
 class Regression:
     """Weighted least squares on fixed rows, for any number of targets in turn."""
 
-    def __init__(self, basis: Basis, points: Ints, actions: Ints, weights: Floats) -> None:
+    def __init__(self, basis: Basis, points: Ints, actions: Array, weights: Floats) -> None:
         self._chunks = list(basis.in_chunks(points))
         self._actions, self._weights = actions, weights
         self.gram = sum(rows.gram(weights[at], actions[at]) for at, rows in self._chunks)
@@ -153,5 +160,5 @@ class Regression:
     def at(self, theta: Floats) -> Floats:
         return np.concatenate([rows.at(theta, self._actions[at]) for at, rows in self._chunks])
 
-    def under(self, theta: Floats, probs: Array) -> Floats:
-        return np.concatenate([rows.under(theta, probs[at]) for at, rows in self._chunks])
+    def under(self, theta: Floats, target: Target) -> Floats:
+        return np.concatenate([rows.under(theta, target[at]) for at, rows in self._chunks])

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from opelab.data.arrays import Array, Bools, Floats, Ints, stable_order, unit_of
-from opelab.function_classes.basis import Moment, Points, Ridge, Rows, Solver, Target
+from opelab.data.target import Target
+from opelab.function_classes.basis import Lookup, Moment, Points, Ridge, Rows, Solver
 from opelab.function_classes.features import LEADING_INPUTS, Design, Features
 from opelab.function_classes.inputs import MAX_INPUTS, Inputs
 from opelab.function_classes.learned import ROWS_PER_COEFFICIENT, LearnedBasis
@@ -18,7 +19,6 @@ from opelab.function_classes.learned import ROWS_PER_COEFFICIENT, LearnedBasis
 # Own coefficients. An iterated fit has a moment for each pair of them, and a single one does not.
 MAX_OWN_IF_ITERATED, MAX_OWN = 900, 12_000
 ROWS_PER_OWN, FEWEST_OWN = 8, 16  # more than an action's rows can tell apart would only cost time
-MAX_ACTIONS_WITH_OWN_LEVEL = 2000
 MAX_CROSS_PRODUCTS = 1e10  # about a third of a second
 FEW_FUNCTIONS = 32  # times actions, up to which all are evaluated sooner than the rows are sorted
 
@@ -34,19 +34,18 @@ class DenseBasis(LearnedBasis):
     may_diverge = True
 
     def __init__(
-        self, name: str, inputs: Inputs, features: Features, n_actions: int, is_sequential: bool
+        self, name: str, inputs: Inputs, features: Features, n_actions: int, most_own: int
     ) -> None:
         super().__init__(name, inputs, features, n_actions)
         self.entries_per_row = p = self.design_of(inputs[:1]).shape[1]
-        affordable = (MAX_OWN_IF_ITERATED if is_sequential else MAX_OWN) // n_actions
-        affordable = min(affordable, max(len(inputs) // n_actions // ROWS_PER_OWN, FEWEST_OWN))
-        self._m = min(p, max(affordable, int(n_actions <= MAX_ACTIONS_WITH_OWN_LEVEL)))
+        telling = max(len(inputs) // n_actions // ROWS_PER_OWN, FEWEST_OWN)
+        self._m = min(p, most_own // n_actions, telling)
         self.size = p + n_actions * self._m
         self.width, self.cross_width = max(p, n_actions), self.size
         self.most_moves = MAX_CROSS_PRODUCTS / (p * self.size)
-        self._is_unused = np.zeros(p, dtype=bool)
+        self.is_unused = np.zeros(p, dtype=bool)
         self.constant = np.eye(1, self.size)[0]
-        self.rows_per_fit = ROWS_PER_COEFFICIENT * min(self.size, inputs.space.size * n_actions)
+        self.rows_per_fit = ROWS_PER_COEFFICIENT * min(self.size, inputs.n_distinct * n_actions)
 
     def design_of(self, encoded: Array) -> Design:
         return dense_design(self.features, encoded)
@@ -61,26 +60,31 @@ class DenseBasis(LearnedBasis):
         return DenseRows(self.design(points), self._m, self.n_actions)
 
     def cross(
-        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Target
+        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Lookup
     ) -> Moment:
         assert isinstance(rows, DenseRows)
         order = slice(None) if _is_sorted(actions) else stable_order(actions)
         rows, following = DenseRows(rows.design[order], self._m, self.n_actions), following[order]
-        return rows.cross(weights[order], actions[order], self.design(following), target(following))
+        probs = target(following).table
+        return rows.cross(weights[order], actions[order], self.design(following), probs)
 
     def total(self, mass: Floats) -> float:
         return float(mass[0])
 
     def solver(self, gram: Moment, ridge: Ridge) -> Solver:
-        return _RidgeSolver(gram, self._m, ridge, self._is_unused)
+        return RidgeSolver(gram, self._m, ridge, self.is_unused, n_of_states=self.entries_per_row)
 
     def without_features(self) -> DenseBasis:
         """Its fits use only the constant and the inputs."""
-        other, n_inputs = copy.copy(self), min(self.inputs.width, MAX_INPUTS)
-        first = 1 + min(n_inputs, LEADING_INPUTS)
-        other._is_unused = np.zeros(self.entries_per_row, dtype=bool)
-        other._is_unused[first : first + self.entries_per_row - 1 - n_inputs] = True
+        other = copy.copy(self)
+        other.is_unused = self._are_features()
         return other
+
+    def _are_features(self) -> Bools:
+        n_inputs = min(self.inputs.width, MAX_INPUTS)
+        n_leading = min(n_inputs, LEADING_INPUTS)
+        widths = 1 + n_leading, self.entries_per_row - 1 - n_inputs, n_inputs - n_leading
+        return np.repeat([False, True, False], widths)
 
 
 class DenseRows(Rows):
@@ -103,18 +107,18 @@ class DenseRows(Rows):
                 coefficients = shared.copy()
                 coefficients[: self._m] += own[action]
                 values[rows] = self.design[rows] @ coefficients
-        return self._restored(values, theta, unit)
+        return restored(values, theta, unit)
 
-    def under(self, theta: Floats, probs: Array) -> Floats:
+    def under(self, theta: Floats, target: Target) -> Floats:
         shared, own, unit = self._split(theta)
-        (n_actions, m, n_functions), probs = own.shape, _normalised(probs)
+        (n_actions, m, n_functions), probs = own.shape, _normalised(target.table)
         # The order of the products decides the size of what lies between them.
         if m < n_actions:
             mixed = (probs @ own.reshape(n_actions, -1)).reshape(len(probs), m, n_functions)
             values = self.design @ shared + np.einsum("nm,nmr->nr", self.design[:, :m], mixed)
         else:
             values = np.einsum("na,nar->nr", probs, self._each_action(shared, own))
-        return self._restored(values, theta, unit)
+        return restored(values, theta, unit)
 
     def _each_action(self, shared: Array, own: Array) -> Array:
         """(rows, actions, functions)."""
@@ -132,7 +136,7 @@ class DenseRows(Rows):
         scaled = (values / unit).astype(np.float32)
         return self._sums(scaled[:, None], actions, self.design)[:, 0] * unit
 
-    def sum_under(self, weights: Array) -> Floats:
+    def sum_by_action(self, weights: Array) -> Floats:
         unit = unit_of(weights)
         scaled = (weights / unit).astype(np.float32)
         own = scaled.T @ self.design[:, : self._m]
@@ -178,19 +182,23 @@ class DenseRows(Rows):
             yield int(action), run if order is None else order[run]
 
     def _split(self, theta: Floats) -> tuple[Array, Array, Floats]:
-        """Each function in a unit of its own, and without its constant, which would take float32's
-        digits."""
-        varying = theta.reshape(len(theta), -1).copy()
-        varying[0] = 0
-        unit, p = np.ldexp(0.5, np.frexp(np.abs(varying).max(axis=0))[1]), self.design.shape[1]
-        scaled = (varying / unit).astype(np.float32)
+        (scaled, unit), p = in_own_units(theta), self.design.shape[1]
         return scaled[:p], scaled[p:].reshape(self._n_actions, self._m, scaled.shape[1]), unit
 
-    @staticmethod
-    def _restored(values: Array, theta: Floats, unit: Floats) -> Floats:
-        restored = values * unit
-        restored += theta[0]
-        return restored.reshape(len(values), *theta.shape[1:])
+
+def in_own_units(theta: Floats) -> tuple[Array, Floats]:
+    """Each function in a unit of its own, and without its constant, which would take float32's
+    digits. Also those units."""
+    varying = theta.reshape(len(theta), -1).copy()
+    varying[0] = 0
+    unit = np.ldexp(0.5, np.frexp(np.abs(varying).max(axis=0))[1])
+    return (varying / unit).astype(np.float32), unit
+
+
+def restored(values: Array, theta: Floats, unit: Floats) -> Floats:
+    whole = values * unit
+    whole += theta[0]
+    return whole.reshape(len(values), *theta.shape[1:])
 
 
 def _is_sorted(actions: Ints) -> bool:
@@ -202,11 +210,14 @@ def _normalised(probs: Array) -> Array:
     return single / (single @ np.ones(probs.shape[1], dtype=np.float32))[:, None]
 
 
-class _RidgeSolver(Solver):
-    """Each action's own block is eliminated first, which leaves a p x p system."""
+class RidgeSolver(Solver):
+    """Each action's own block is eliminated first, which leaves a p x p system. The first
+    `n_of_states` shared features ignore the action."""
 
-    def __init__(self, gram: Floats, m: int, ridge: Ridge, is_unused: Bools) -> None:
-        self._gram = gram
+    def __init__(
+        self, gram: Floats, m: int, ridge: Ridge, is_unused: Bools, n_of_states: int
+    ) -> None:
+        self._gram, self._n_of_states = gram, n_of_states
         self._p = p = gram.shape[1]
         rounding = 2e-7 * np.trace(gram[:p]) / p + 1e-9  # of float32 sums
         barrier = 1e15 * is_unused
@@ -237,6 +248,6 @@ class _RidgeSolver(Solver):
         return self(mass)
 
     def state_ratio(self, mass: Floats) -> Floats:
-        theta = np.zeros(len(mass))
-        theta[: self._p] = np.linalg.solve(self._shared_gram, mass[: self._p])
+        theta, n = np.zeros(len(mass)), self._n_of_states
+        theta[:n] = np.linalg.solve(self._shared_gram[:n, :n], mass[:n])
         return theta

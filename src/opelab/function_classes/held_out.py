@@ -3,11 +3,13 @@
 import numpy as np
 
 from opelab.data.arrays import Floats, divide
+from opelab.function_classes.action_inputs import JointInputs
 from opelab.function_classes.base import Examples
 from opelab.function_classes.basis import Basis, Regression, Ridge
-from opelab.function_classes.dense import DenseBasis
+from opelab.function_classes.dense import MAX_OWN, MAX_OWN_IF_ITERATED, DenseBasis
 from opelab.function_classes.features import Features
 from opelab.function_classes.inputs import Inputs
+from opelab.function_classes.joint import JointBasis
 
 # From nearly exact fits to little but means. Actions differ less than states do, so noise takes
 # what sets them apart first.
@@ -39,11 +41,18 @@ def held_out_errors(basis: Basis, examples: Examples, ridges: tuple[Ridge, ...])
     return np.hstack([errors(labels) for labels in alike if labels])
 
 
+def untuned_basis(name: str, inputs: Inputs, features: Features, examples: Examples) -> DenseBasis:
+    if isinstance(inputs, JointInputs):
+        return JointBasis(name, inputs, features)
+    most_own = MAX_OWN_IF_ITERATED if examples.is_sequential else MAX_OWN
+    return DenseBasis(name, inputs, features, examples.n_actions, most_own)
+
+
 def dense_basis(
     name: str, inputs: Inputs, features: Features, examples: Examples, ridge: float | None = None
 ) -> DenseBasis:
     """`ridge` is a share of the features' mean square; by default it is the best held out."""
-    basis = DenseBasis(name, inputs, features, examples.n_actions, examples.is_sequential)
+    basis = untuned_basis(name, inputs, features, examples)
     # One step's error says little of what shrinking does over many.
     ridges: tuple[Ridge, ...] = RIDGES[:1] if examples.errors_compound else RIDGES
     if ridge is not None:

@@ -85,6 +85,20 @@ class Inputs:
     def depend_on_state_alone(self) -> bool:
         return not len(self.encoder.level_means)
 
+    @property
+    def n_distinct(self) -> int:
+        """About how many different inputs the points have."""
+        return self.space.size
+
+    @property
+    def of_states(self) -> Inputs:
+        return self
+
+    def off_the_log(self, features: Array, actions: Array) -> Inputs:
+        """On other points, which have these features and take these actions."""
+        space, n = replace(self.space, size=len(features), features=features), len(features)
+        return replace(self, space=space, states=np.arange(n), folds=np.full(n, N_FOLDS))
+
     def select(self, points: Ints) -> Inputs:
         return replace(self, states=self.states[points], folds=self.folds[points])
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from opelab.data.arrays import Array, Floats, Ints, divide
-from opelab.function_classes.basis import RATIO_RIDGE, Moment, Points, Ridge, Rows, Solver, Target
+from opelab.data.target import Target
+from opelab.function_classes.basis import RATIO_RIDGE, Lookup, Moment, Points, Ridge, Rows, Solver
 from opelab.function_classes.features import Design, Local
 from opelab.function_classes.inputs import Inputs
 from opelab.function_classes.learned import ROWS_PER_COEFFICIENT, LearnedBasis
@@ -35,10 +36,10 @@ class LocalBasis(LearnedBasis):
         return LocalRows(self.design(points), self.n_actions)
 
     def cross(
-        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Target
+        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Lookup
     ) -> Moment:
         assert isinstance(rows, LocalRows)
-        probs = target(following)
+        probs = target(following).table
         places, taken = np.nonzero(probs)
         shares = probs[places, taken] / probs.sum(axis=1)[places]
         left = rows.psi(actions, weights)[places]
@@ -62,7 +63,8 @@ class LocalRows(Rows):
     def at(self, theta: Floats, actions: Ints) -> Floats:
         return self.psi(actions) @ theta
 
-    def under(self, theta: Floats, probs: Array) -> Floats:
+    def under(self, theta: Floats, target: Target) -> Floats:
+        probs = target.table
         each = self.by_action(theta).reshape(*probs.shape, *theta.shape[1:])
         return np.einsum("na,na...->n...", probs / probs.sum(axis=1, keepdims=True), each)
 
@@ -72,7 +74,7 @@ class LocalRows(Rows):
     def sum_at(self, values: Floats, actions: Ints) -> Floats:
         return values @ self.psi(actions)
 
-    def sum_under(self, weights: Array) -> Floats:
+    def sum_by_action(self, weights: Array) -> Floats:
         return (self.design.T @ weights).ravel()
 
     def gram(self, weights: Floats, actions: Ints) -> Moment:

@@ -41,7 +41,7 @@ class Neural(FunctionClass):
             raise ValueError(f"device must be auto, cpu or cuda, not {self.device}")
 
     def learn(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis:
-        n_steps = min(self.budget, STEPS_PER_STATE * inputs.space.size)
+        n_steps = min(self.budget, STEPS_PER_STATE * inputs.n_distinct)
         n_shares = min(max(n_steps // STEPS_PER_ROUND, 1), MAX_ROUNDS)
         n_rounds = n_shares if examples.taught_by else 1
         if examples.taught_by or examples.is_rough:

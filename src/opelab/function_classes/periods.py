@@ -7,9 +7,8 @@ import numpy as np
 from opelab.data.arrays import Floats, Ints, divide
 from opelab.function_classes.base import Examples
 from opelab.function_classes.basis import Basis, Points, Regression, Solver
-from opelab.function_classes.dense import DenseBasis
 from opelab.function_classes.features import Fourier
-from opelab.function_classes.held_out import NEARLY_BEST, RIDGES
+from opelab.function_classes.held_out import NEARLY_BEST, RIDGES, untuned_basis
 from opelab.function_classes.inputs import Inputs
 from opelab.function_classes.representation import Periods
 
@@ -35,7 +34,7 @@ def find_periods(
     if len(periods.starts) == 1 or examples.held_out.all() or not examples.held_out.any():
         return Periods()
     waves = Fourier.draw(inputs.width, N_WAVES, rng)
-    basis = DenseBasis("", inputs.select(examples.points), waves, examples.n_actions, True)
+    basis = untuned_basis("", inputs.select(examples.points), waves, examples)
     pooled, gains = _gains(basis, examples, periods.split(steps, np.arange(len(steps))))
     needed = np.maximum(OF_TARGET * pooled, OF_REWARD)
     ending = 1 + examples.n_of_metrics

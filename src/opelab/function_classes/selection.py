@@ -6,6 +6,7 @@ import numpy as np
 
 from opelab.data import Trajectories
 from opelab.data.threads import side_by_side
+from opelab.function_classes.action_inputs import are_inputs
 from opelab.function_classes.base import Examples, FunctionClass
 from opelab.function_classes.basis import Basis
 from opelab.function_classes.held_out import dense_basis
@@ -38,8 +39,9 @@ class BestHeldOut(FunctionClass):
 
     def is_table_for(self, data: Trajectories) -> bool:
         space, _ = data.numbered_states()
-        n_pairs = space.size * data.n_actions
-        return space.features is None or n_pairs * ROWS_PER_PAIR <= data.n_rows
+        if space.features is None and not are_inputs(data):
+            return True
+        return not data.is_continuous and space.size * data.n_actions * ROWS_PER_PAIR <= data.n_rows
 
     def prepare(self) -> None:
         Trees().prepare()

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from opelab.data import Trajectories
+from opelab.data import MissingData, Trajectories
 from opelab.data.arrays import Array, Floats, Ints, divide, sum_by
-from opelab.data.target import expectation
+from opelab.data.target import Target
 from opelab.function_classes.base import Examples, FunctionClass
-from opelab.function_classes.basis import Basis, Moment, Points, Ridge, Rows, Solver, Target
+from opelab.function_classes.basis import Basis, Lookup, Moment, Points, Ridge, Rows, Solver
 from opelab.function_classes.inputs import Inputs
 
 DENSE_LIMIT = 20_000  # entries up to which a dense product beats a sparse one
@@ -25,6 +25,8 @@ class Tabular(FunctionClass):
         return Table(inputs.states, inputs.space.size, examples.n_actions)
 
     def is_table_for(self, data: Trajectories) -> bool:
+        if data.is_continuous:
+            raise MissingData("a table needs discrete actions; use the function class auto")
         return True
 
     def check(self, shape: tuple[int, ...]) -> None:
@@ -48,7 +50,7 @@ class Table(Basis):
         return TableRows(self.states[points], (self.n_states, self.n_actions))
 
     def cross(
-        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Target
+        self, rows: Rows, weights: Floats, actions: Ints, following: Ints, target: Lookup
     ) -> Moment:
         """(pairs, states). The next step's function is V by state, so that a target which
         changes with the step can still use the moves of all steps."""
@@ -83,10 +85,10 @@ class TableRows(Rows):
     def at(self, theta: Floats, actions: Ints) -> Floats:
         return theta.take(self.pairs(actions), axis=0)
 
-    def under(self, theta: Floats, probs: Array) -> Floats:
+    def under(self, theta: Floats, target: Target) -> Floats:
         if theta.ndim > 1:
-            return np.column_stack([self.under(one, probs) for one in theta.T])
-        return expectation(probs, theta.reshape(self._shape), self.states)
+            return np.column_stack([self.under(one, target) for one in theta.T])
+        return target.expectation(theta.reshape(self._shape), self.states)
 
     def by_action(self, theta: Floats) -> Floats:
         return theta.reshape(self._shape)[self.states]
@@ -94,8 +96,12 @@ class TableRows(Rows):
     def sum_at(self, values: Floats, actions: Ints) -> Floats:
         return sum_by(self.pairs(actions), values, self._shape[0] * self._shape[1])
 
-    def sum_under(self, weights: Array) -> Floats:
+    def sum_by_action(self, weights: Array) -> Floats:
         return sum_by(self.states, weights, self._shape[0]).ravel()
+
+    def sum_under(self, values: Floats, target: Target) -> Floats:
+        totals = target.totals()
+        return target.sums_by(self.states, self._shape[0], values / totals).ravel()
 
     def gram(self, weights: Floats, actions: Ints) -> Moment:
         return self.sum_at(weights, actions)

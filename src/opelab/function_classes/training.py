@@ -37,7 +37,7 @@ def train(
     weights = examples.weights * ~examples.held_out
     if not (labels.size and weights.any()):
         return start
-    uses = _outputs_in_use(examples.actions)
+    uses = _outputs_in_use(examples.groups)
     head = np.zeros((start.matrices[-1].shape[1] + 1, uses.shape[1] * labels.shape[1]))
     head[:-1] = rng.normal(scale=0.1 / np.sqrt(len(head)), size=head[:-1].shape)
     adam = _AdamW([*start.matrices, head], backend)

@@ -43,7 +43,7 @@ class Trees(FunctionClass):
     def learn(self, inputs: Inputs, examples: Examples, rng: np.random.Generator) -> Basis:
         residuals = _linear_residuals(inputs, examples)
         leading = inputs[examples.points][:, :MAX_INPUTS]
-        table = np.column_stack([leading, examples.actions]).astype(np.float32)
+        table = np.column_stack([leading, examples.groups]).astype(np.float32)
         n_trees = max(self.max_features // max(len(residuals), 1) // (self.n_leaves - 1), 1)
         splits: dict[tuple[int, bool, int, float], int] = {}
         for root in self._boost(table, residuals, examples, n_trees):

@@ -1,12 +1,15 @@
-"""What gives action probabilities: a map from a batch of observations to (batch, actions)."""
+"""Maps from a batch of observations to (batch, actions) probabilities, or to continuous actions."""
 
+from opelab.policies.actors import Gaussian
 from opelab.policies.basic import EpsilonGreedy, Fixed, Policy, Softmax, Table
 from opelab.policies.coercion import as_policy
-from opelab.policies.scores import LinearScores, QNetwork
+from opelab.policies.scores import Controller, LinearScores, QNetwork
 
 __all__ = [
+    "Controller",
     "EpsilonGreedy",
     "Fixed",
+    "Gaussian",
     "LinearScores",
     "Policy",
     "QNetwork",

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from opelab.data import DataError, Trajectories
-from opelab.data.arrays import Array, frozen
+from opelab.data.arrays import Array, Ints
 from opelab.data.reading.action_labels import as_python_sorts, in_order, is_whole, matched
+from opelab.data.target import widened
 from opelab.data.validation import check_size
 
 
@@ -50,7 +51,7 @@ def by_position(data: Trajectories, n_actions: int) -> Trajectories:
 
 def with_same_actions(logs: list[Trajectories]) -> list[Trajectories]:
     """One log with several targets, each of which may have named actions that the others lack."""
-    if all(log.labels == logs[0].labels for log in logs):
+    if logs[0].is_continuous or all(log.labels == logs[0].labels for log in logs):
         return logs
     labels = in_order([label for log in logs for label in log.labels])
     return [with_labels(log, labels) for log in logs]
@@ -60,14 +61,13 @@ def with_labels(data: Trajectories, labels: tuple[str, ...]) -> Trajectories:
     """Among more actions, which neither policy takes."""
     if labels == data.labels:
         return data
-    check_size(data.n_rows, len(labels))
-    place = {label: index for index, label in enumerate(labels)}
-    full, allowed = data.behavior_dist, data.allowed
+    check_size(0, len(labels))
+    places, full, allowed = places_among(data.labels, labels), data.behavior_dist, data.allowed
     return replace(
         data,
-        actions=np.array([place[label] for label in data.labels])[data.actions],
+        actions=places[data.actions],
         action_labels=labels,
-        target_probs=spread(data.target_probs, data.labels, labels),
+        target=data.target.among(places, len(labels)),
         target_policy=None,
         behavior_dist=None if full is None else spread(full, data.labels, labels),
         allowed=None if allowed is None else ~spread(~allowed, data.labels, labels),
@@ -76,13 +76,13 @@ def with_labels(data: Trajectories, labels: tuple[str, ...]) -> Trajectories:
 
 def spread(by_action: Array, labels: tuple[str, ...], wider: tuple[str, ...]) -> Array:
     """(rows, wider) with zeros for the other actions."""
-    if labels == wider:
-        return by_action
+    is_same = labels == wider
+    return by_action if is_same else widened(by_action, places_among(labels, wider), len(wider))
+
+
+def places_among(labels: tuple[str, ...], wider: tuple[str, ...]) -> Ints:
     place = {label: index for index, label in enumerate(wider)}
-    distinct = by_action[:1] if by_action.strides[0] == 0 else by_action
-    result = np.zeros((len(distinct), len(wider)), by_action.dtype)
-    result[:, [place[label] for label in labels]] = distinct
-    return frozen(np.broadcast_to(result, (len(by_action), len(wider))))
+    return np.array([place[label] for label in labels])
 
 
 def _listed(labels: tuple[str, ...]) -> str:

@@ -6,24 +6,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opelab.data import DataError
-from opelab.data.arrays import Floats, Ints, unmasked
+from opelab.data.arrays import Array, unmasked
 from opelab.data.reading.action_labels import is_whole, matched, value_of
-from opelab.policies.action_sets import spread
+from opelab.data.target import Choices, Probabilities, Target
+from opelab.policies.action_sets import places_among, spread
 from opelab.policies.basic import Policy
 
 
 class Answer(NamedTuple):
-    values: Floats | Ints  # probabilities (batch, actions), or choices (batch,) among the names
+    values: Array  # probabilities (batch, actions), or choices (batch,) among the names
     names: list[object]  # none, if the probabilities came without any
 
-    def among(self, actions: tuple[str, ...], unnamed: tuple[str, ...]) -> Floats:
-        """(batch, actions). `unnamed` are the labels of probabilities that have no names."""
+    def among(self, actions: tuple[str, ...], unnamed: tuple[str, ...]) -> Target:
+        """`unnamed` are the labels of probabilities that have no names."""
         labels = tuple(matched(self.names, actions)) or unnamed
-        if lacking := [label for label in labels if label not in actions]:
-            raise DataError(f"the target takes '{lacking[0]}' only in states beyond the log")
-        is_choice = self.values.ndim == 1
-        probs = (self.values[:, None] == np.arange(len(labels))) * 1.0 if is_choice else self.values
-        return spread(probs, labels, actions)
+        if lacking := set(labels).difference(actions):
+            raise DataError(f"the target takes '{min(lacking)}' only in states beyond the log")
+        if self.values.ndim == 1:
+            return Choices(places_among(labels, actions)[self.values], len(actions))
+        return Probabilities(spread(self.values, labels, actions))
 
 
 def ask(policy: Policy, seen: Any, n_seen: int, actions: tuple[str, ...]) -> Answer:

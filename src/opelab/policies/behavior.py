@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from opelab.data.states import number_states
 from opelab.function_classes import BestHeldOut
 from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal, rows_of_frequent_actions
 from opelab.policies.classifiers import Labelled, classifier
+from opelab.policies.density import Density
 
 MAX_ROWS, MAX_PROBABILITIES = 100_000, 10**7  # that a model learns from
 MAX_KEPT_PROBABILITIES = 3 * 10**7  # past this only the logged action's is kept
@@ -24,13 +26,36 @@ STRENGTHS = 2.0 ** np.arange(-6, 13)  # of a prior on counts, in rows
 LIKENESSES = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)  # the target's share in it
 
 Model = Callable[[Ints], Array]  # from rows to probabilities (rows, actions)
+Estimated = tuple[str, dict[str, Any]]  # the method in words, and fields of Trajectories
 
 
 def with_estimated_behavior(data: Trajectories, seed: int = 0) -> Trajectories:
     rng = np.random.default_rng([seed, 4])
+    estimate = _density if data.is_continuous else _probabilities
+    method, found = estimate(data, folds_of_rows(data, rng), rng)
+    what = "densities for its actions" if data.is_continuous else "propensities"
+    note = (
+        f"The log has no {what}, so they were estimated from {method}. That is right only if the "
+        "logged states hold all that the actions depended on."
+    )
+    return replace(data, notes=(*data.notes, note), behavior_is_estimated=True, **found)
+
+
+def folds_of_rows(data: Trajectories, rng: np.random.Generator) -> Ints:
     folds = rng.permutation(data.n_rows) % N_FOLDS
-    if data.n_units >= N_FOLDS:
-        folds = data.folds(N_FOLDS, rng).repeat(data.lengths)
+    return data.folds(N_FOLDS, rng).repeat(data.lengths) if data.n_units >= N_FOLDS else folds
+
+
+def _density(data: Trajectories, folds: Ints, rng: np.random.Generator) -> Estimated:
+    model = Density(data, folds, rng)
+    logged = np.exp(model.log_densities(np.arange(data.n_rows)).clip(-700, 700))
+    method = "a mixture of normal regressions" + " that allows for clipping" * bool(
+        model.sides.any()
+    )
+    return method, {"behavior_probs": logged, "behavior_reach": model.reach}
+
+
+def _probabilities(data: Trajectories, folds: Ints, rng: np.random.Generator) -> Estimated:
     n_sampled = min(data.n_rows, MAX_ROWS, MAX_PROBABILITIES // data.n_actions)
     sample = np.sort(rng.choice(data.n_rows, n_sampled, replace=False))
     if data.space is None or BestHeldOut().is_table_for(data):
@@ -60,28 +85,27 @@ def with_estimated_behavior(data: Trajectories, seed: int = 0) -> Trajectories:
         kept += [probs] * is_kept
     # A model that rules out an action which was taken is wrong, and one row must not pay for it.
     np.maximum(logged, 1 / (data.n_actions * data.n_rows**0.5), out=logged)
-    note = (
-        f"The log has no propensities, so they were estimated from {method}. That is right only "
-        "if the logged states hold all that the actions depended on."
-    )
     full = np.concatenate(kept) if is_kept else None
-    estimated = {"behavior_probs": logged, "behavior_dist": full, "behavior_is_estimated": True}
-    return replace(data, notes=(*data.notes, note), **estimated)  # type: ignore[arg-type]
+    return method, {"behavior_probs": logged, "behavior_dist": full}
 
 
 def is_deterministic(data: Trajectories) -> bool:
     """Whether the log was made by a rule that left nothing to chance."""
     probs, least = data.behavior_probs, DETERMINISTIC if data.behavior_is_estimated else 1 - 1e-6
-    return probs is not None and data.n_actions > 1 and bool(probs.mean() >= least)
+    if probs is None or data.is_continuous:
+        return False
+    return data.n_actions > 1 and bool(probs.mean() >= least)
 
 
 def may_be_the_target(data: Trajectories) -> bool:
     """Whether the log cannot tell the two policies apart: they differ only by rounding, or the
     target predicts the logged actions nearly as well as estimated propensities do."""
-    if (logged := data.behavior_probs) is None:
+    if (logged := data.behavior_probs) is None or data.needs_kernel:
         return False
     if data.behavior_is_estimated:
         return bool(data.row_sample_weights @ log(data.ratios) >= -np.log(TELLING_ODDS))
+    if data.is_continuous:  # a density's digits depend on its units
+        return bool(np.abs(data.ratios - 1).mean() < SLIGHT / 10)
     wanted = data.ratios * logged
     if (gap := np.abs(wanted - logged).max()) > 0.5e-2 or np.abs(data.ratios - 1).mean() > SLIGHT:
         return False
@@ -135,14 +159,12 @@ def _counts(data: Trajectories, folds: Ints, sample: Ints) -> Model:
         return (totals[states[rows]] - own[states[rows] * N_FOLDS + folds[rows]]).toarray()
 
     def prior_at(rows: Ints, likeness: float) -> Floats:
-        target = data.target_probs[rows] if likeness else np.zeros((len(rows), 1))
+        target = data.target[rows].table if likeness else np.zeros((len(rows), 1))
         return _among_allowed(data, rows, (1 - likeness) * overall + likeness * target)
 
     sampled, logged = counts_at(sample), (np.arange(len(sample)), data.actions[sample])
     taken, sizes = sampled[logged], sampled.sum(axis=1)
-    likenesses = (
-        LIKENESSES if data.states is not None and data.logged_target_probs is None else (0.0,)
-    )
+    likenesses = LIKENESSES if data.states is not None and data.has_whole_target else (0.0,)
     priors = {likeness: prior_at(sample, likeness)[logged] for likeness in likenesses}
 
     def likelihood(setting: tuple[float, float]) -> float:

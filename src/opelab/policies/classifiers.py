@@ -46,7 +46,7 @@ def classifier(
         first = _boost(rows, _scores(rows.x, partial), held_out, None)
         boosted = plain + first.predict(checks.x, raw_score=True, num_threads=1)
         richer_exploration, richer = _best_exploration(boosted, checks)
-        if _is_better(richer, fit):
+        if is_better(richer, fit):
             start, n_rounds = _scores(rows.x, weights), first.best_iteration
             others = [_boost(rows, start, folds == fold, n_rounds) for fold in range(1, N_FOLDS)]
             models = [(partial, first), *((weights, trees) for trees in others)]
@@ -124,7 +124,7 @@ def _best_exploration(scores: Array, rows: Labelled) -> tuple[float, Floats]:
     return share, fits[share]
 
 
-def _is_better(fit: Floats, other: Floats) -> bool:
+def is_better(fit: Floats, other: Floats) -> bool:
     gains = fit - other
     return bool(gains.sum() > SIGNIFICANT * gains.std() * len(gains) ** 0.5 + 1)
 

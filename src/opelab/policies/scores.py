@@ -1,4 +1,4 @@
-"""Action scores for EpsilonGreedy and Softmax to act on. They need numpy alone."""
+"""Scores for EpsilonGreedy and Softmax, or means for Gaussian. They need numpy alone."""
 
 from pathlib import Path
 
@@ -30,11 +30,20 @@ class QNetwork:
         return values
 
 
+class Controller(QNetwork):
+    """One of the ten shipped for an environment, from the worst at rung 0 to the best at 9."""
+
+    def __init__(self, env: str, rung: int) -> None:
+        if not (SHIPPED / f"{env}_{rung}.npz").is_file():
+            raise ValueError(f"pendulum and hopper have the rungs 0 to 9; there is no {env} {rung}")
+        super().__init__(f"{env}_{rung}")
+
+
 class LinearScores:
     """`weights` (actions, features) times the observation."""
 
     def __init__(self, weights: ArrayLike) -> None:
-        self._weights = np.array(weights, dtype=np.float64)
+        self.weights = np.array(weights, dtype=np.float64)
 
     def __call__(self, observations: Array) -> Floats:
-        return observations @ self._weights.T
+        return observations @ self.weights.T

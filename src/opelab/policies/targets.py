@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 
 from opelab.configs import imported
-from opelab.data import DataError, Trajectories
-from opelab.data.arrays import Array, Floats, unmasked
+from opelab.data import DataError, StateSpace, Trajectories
+from opelab.data.arrays import Array, Floats, Ints, unmasked
+from opelab.data.continuous import Normal
 from opelab.data.reading.action_labels import is_whole
 from opelab.data.states import UNKNOWN
+from opelab.data.target import Choices, Everywhere, Probabilities, Target
+from opelab.data.validation import check_size
 from opelab.policies.action_sets import by_name, by_position, spread, with_same_actions
+from opelab.policies.actors import as_actor, ask_actor, is_constant, is_plain_function
 from opelab.policies.answers import Answer, ask, names_in
 from opelab.policies.basic import Policy
 from opelab.policies.coercion import as_policy
@@ -31,8 +35,6 @@ def with_target(data: Trajectories, target: Any) -> Trajectories:
     action, or a row of them for each state."""
     if family := target_family(target):
         return _from_columns(data, family)
-    if isinstance(target, str) and target.casefold() == "uniform":
-        return _uniform(data)
     if (
         isinstance(target, str)
         and re.fullmatch(r"[\w.]+:[\w.]+", target)
@@ -40,13 +42,18 @@ def with_target(data: Trajectories, target: Any) -> Trajectories:
     ):
         module, _, attributes = target.partition(":")
         target = imported(module.removesuffix(".py"), attributes)
+    if data.is_continuous:
+        return _from_actor(data, target)
+    if isinstance(target, str) and target.casefold() == "uniform":
+        return _uniform(data)
     if classifier := classifier_of(target):
         return _from_classifier(data, *classifier)
     if isinstance(target, str | os.PathLike) or hasattr(target, "columns"):
         _require_states(data, "a table")
         names, by_state = read_policy_table(target, data)
         data, labels = by_name(data, names)
-        return _with_probs(data, spread(by_state, labels, data.labels)[data.states], None)
+        by_state = spread(by_state, labels, data.labels)
+        return _with(data, _at_rows([Probabilities(by_state)], data.numbered_states()[1]), None)
     if callable(target):
         policy = as_policy(target)  # another function only for a torch module, which takes arrays
         has_names = data.source is not None and data.source.has_named_features
@@ -72,7 +79,7 @@ def _from_columns(data: Trajectories, family: str) -> Trajectories:
     other = data.source.for_target(family)
     check_unchanged(data, other)
     data, other = with_same_actions([data, other])
-    return _with_probs(data, other.target_probs, None)
+    return replace(_with(data, other.target, None), logged_target_probs=other.logged_target_probs)
 
 
 def _uniform(data: Trajectories) -> Trajectories:
@@ -81,7 +88,7 @@ def _uniform(data: Trajectories) -> Trajectories:
             f"The target is uniform over those of the {data.n_actions} actions that a row allows."
         )
         data = replace(data, notes=(*data.notes, note))
-        return _with_probs(data, allowed / allowed.sum(axis=1, keepdims=True), None)
+        return _with(data, Probabilities(allowed / allowed.sum(axis=1, keepdims=True)), None)
     logged = np.bincount(data.actions, minlength=data.n_actions) > 0
     note = f"The target is uniform over the {logged.sum()} distinct logged actions."
     return _everywhere(replace(data, notes=(*data.notes, note)), logged / logged.sum())
@@ -158,20 +165,63 @@ def _from_policy(
     else:
         labels = (wider := by_position(data, answers[0].values.shape[1])).labels
     actions = wider.labels
-    by_state = np.zeros((space.size, len(actions)))
-    by_state[asked] = np.concatenate([answer.among(actions, labels) for answer in answers])
-    if new := [x for i, x in enumerate(actions) if x not in data.labels and by_state[:, i].any()]:
+    target = _at_rows([x.among(actions, labels) for x in answers], asked.searchsorted(states))
+    logged, wanted = set(data.labels), target.sums_by(np.zeros(data.n_rows, np.int64), 1, None)[0]
+    if new := [x for x, mass in zip(actions, wanted, strict=True) if mass and x not in logged]:
         note = f"The target takes actions that the log never does: {', '.join(new)[:200]}."
         wider = replace(wider, notes=(*wider.notes, note))
-    empty = None if frame is None else frame.iloc[:0]
+    as_given = _giver(space, frame)
+    off_the_log = as_given and (
+        lambda seen: ask(policy, as_given(seen), len(seen), actions).among(actions, labels)
+    )
+    return _with(wider, target, off_the_log)
 
-    def off_the_log(seen: Array) -> Array:
-        given = seen if empty is None else type(empty)(seen, columns=empty.columns)
-        return ask(policy, given, len(seen), actions).among(actions, labels)
 
-    takes_features = space.features is not None and not space.has_categories
-    takes_features &= empty is None or all(kind.kind == "f" for kind in empty.dtypes)
-    return _with_probs(wider, by_state[states], off_the_log if takes_features else None)
+def _at_rows(batches: list[Target], places: Ints) -> Target:
+    """From the answers for some states, and each row's place among those."""
+    size = batches[0].n_actions
+    if len(chosen := [x.chosen for x in batches if isinstance(x, Choices)]) == len(batches):
+        return Choices(np.concatenate(chosen)[places], size)
+    table = np.concatenate([x.table for x in batches])
+    if np.count_nonzero(table) == len(table) and (table.max(axis=1) == 1).all():
+        return Choices(table.argmax(axis=1)[places], size)
+    check_size(len(places), size)
+    return Probabilities(table[places])
+
+
+def _from_actor(data: Trajectories, source: Any) -> Trajectories:
+    """Each row is asked, since one answer may be a draw."""
+    if is_constant(source):
+        constant = as_actor(source)
+        return _with(data, constant(data.actions), constant)
+    actor, is_function = as_actor(source), is_plain_function(source)
+    _require_states(data, "a callable")
+    (space, states), table = data.numbered_states(), data.source
+    takes_frame = table is not None and table.has_named_features and is_function
+    frame = table.states_frame(data, np.arange(data.n_rows)) if table and takes_frame else None
+
+    def answer_to(at: slice) -> Normal:
+        seen = (
+            space.as_given(states[at]) if frame is None else frame.iloc[at].reset_index(drop=True)
+        )
+        return ask_actor(actor, seen, len(states[at]))
+
+    answers = [answer_to(slice(x, x + BATCH)) for x in range(0, data.n_rows, BATCH)]
+    mean, std = (np.concatenate([getattr(x, part) for x in answers]) for part in ("mean", "std"))
+    as_given = _giver(space, frame)
+    off_the_log = as_given and (lambda seen: ask_actor(actor, as_given(seen), len(seen)))
+    return _with(data, replace(answers[0], mean=mean, std=std), off_the_log)
+
+
+def _giver(space: StateSpace, frame: Any) -> Callable[[Array], Any] | None:
+    """From features off the log to what the policy takes, if they are all plain numbers."""
+    if space.features is None or space.has_categories:
+        return None
+    if frame is None:
+        return np.asarray
+    columns, kind = frame.columns, type(frame)
+    are_floats = all(x.kind == "f" for x in frame.dtypes)
+    return (lambda seen: kind(seen, columns=columns)) if are_floats else None
 
 
 def _require_states(data: Trajectories, what: str) -> None:
@@ -181,13 +231,10 @@ def _require_states(data: Trajectories, what: str) -> None:
 
 
 def _everywhere(data: Trajectories, probs: Floats) -> Trajectories:
-    def policy(observations: Array) -> Floats:
-        return np.broadcast_to(probs, (len(observations), len(probs)))
-
-    return _with_probs(data, policy(data.actions), policy)
+    return _with(data, Everywhere(probs, data.n_rows), lambda seen: Everywhere(probs, len(seen)))
 
 
-def _with_probs(data: Trajectories, probs: Array, policy: Policy | None) -> Trajectories:
-    return replace(
-        data, target_probs=probs, target_policy=policy, has_target=True, logged_target_probs=None
-    )
+def _with(
+    data: Trajectories, target: Target, policy: Callable[[Array], Target] | None
+) -> Trajectories:
+    return replace(data, target=target, target_policy=policy, logged_target_probs=None)

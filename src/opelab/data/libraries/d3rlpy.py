@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from opelab.data.arrays import Ints, offsets_of, unmasked
+from opelab.data.arrays import Array, Ints, offsets_of, unmasked
 from opelab.data.libraries import layout
 from opelab.data.libraries.layout import Columns, Parts, entry
 from opelab.errors import DataError
@@ -25,14 +25,15 @@ Episode = tuple[Any, Any, Any, Any]
 
 def from_buffer(buffer: Any) -> Columns:
     space = getattr(getattr(buffer, "dataset_info", None), "action_space", None)
-    if getattr(space, "name", None) == "CONTINUOUS":
-        raise layout.continuous_actions("the buffer's action space is CONTINUOUS")
-    return from_episodes(buffer.episodes, may_be_joined=type(buffer).__name__ != "MDPDataset")
+    is_continuous = getattr(space, "name", None) == "CONTINUOUS"
+    return from_episodes(buffer.episodes, type(buffer).__name__ != "MDPDataset", is_continuous)
 
 
-def from_episodes(episodes: Iterable[Any], *, may_be_joined: bool = True) -> Columns:
+def from_episodes(
+    episodes: Iterable[Any], may_be_joined: bool = True, is_continuous: bool = False
+) -> Columns:
     fields = ((e.observations, e.actions, e.rewards, e.terminated) for e in episodes)
-    return _columns(fields, may_be_joined)
+    return _columns(fields, may_be_joined, is_continuous)
 
 
 def from_file(file: Mapping[str, Any]) -> Columns:
@@ -54,10 +55,12 @@ def _episodes(file: Mapping[str, Any]) -> Iterator[Episode]:
         )
 
 
-def _columns(episodes: Iterable[Episode], may_be_joined: bool) -> Columns:
+def _columns(
+    episodes: Iterable[Episode], may_be_joined: bool, is_continuous: bool = False
+) -> Columns:
     observations, actions, rewards, terminated = [], [], [], []
     for number, (seen, taken, earned, ended) in enumerate(episodes):
-        actions.append(layout.discrete_actions(taken, f"actions_{number}"))
+        actions.append(layout.action_rows(taken, f"actions_{number}"))
         rows = len(actions[-1])
         rewards.append(layout.numbers(earned, f"rewards_{number}", rows))
         terminated.append(layout.flags([ended], f"terminated_{number}", 1))
@@ -66,16 +69,15 @@ def _columns(episodes: Iterable[Episode], may_be_joined: bool) -> Columns:
     if not actions:
         raise layout.no_steps()
     lengths = np.array([len(episode) for episode in actions])
-    columns = layout.steps(
-        lengths, np.concatenate(terminated), np.concatenate(actions), np.concatenate(rewards)
-    )
+    taken = layout.typed_actions(actions, is_continuous)
+    columns = layout.steps(lengths, np.concatenate(terminated), taken, np.concatenate(rewards))
     seen = layout.joined(observations)
     if may_be_joined and lengths.min() > 1:
-        _check_not_joined(lengths, seen, columns["action"])
+        _check_not_joined(lengths, seen, actions=taken.reshape(len(taken), -1)[:, 0])
     return columns | layout.features(seen)
 
 
-def _check_not_joined(lengths: Ints, observations: Parts, actions: Ints) -> None:
+def _check_not_joined(lengths: Ints, observations: Parts, actions: Array) -> None:
     """A join loses the flag between two episodes, so it can be suspected but never undone."""
     are_pairs = (lengths == 2).all()
     if are_pairs and not _second_steps_follow(observations, actions):
@@ -103,7 +105,7 @@ def _restarts(lengths: Ints, observations: Parts) -> str | None:
     return f"the second step of {restarts} episodes looks like a first" if restarts else None
 
 
-def _second_steps_follow(observations: Parts, actions: Ints) -> bool:
+def _second_steps_follow(observations: Parts, actions: Array) -> bool:
     """Two rounds of a bandit are alike and independent. Here some feature differs between the two
     steps, or goes with its own first value or with the first action."""
     numeric = [x.reshape(len(x), -1) for x in observations.values() if x.dtype.kind != "U"]

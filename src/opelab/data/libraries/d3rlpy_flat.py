@@ -31,7 +31,7 @@ def from_mapping(source: Mapping[str, Any]) -> Columns:
 
 
 def _columns(source: Any, *, rewards_are_late: bool) -> Columns:
-    actions = layout.discrete_actions(entry(source, "actions"), "actions")
+    actions = layout.action_rows(entry(source, "actions"), "actions")
     terminals = layout.flags(entry(source, "terminals"), "terminals", len(actions))
     ends = terminals
     if "episode_terminals" in source:
@@ -62,7 +62,7 @@ def _moved_back(source: Mapping[str, Any], terminals: Bools, ends: Bools) -> dic
     return {
         "observations": seen[rows],
         "next_observations": seen[rows + 1],
-        "actions": layout.discrete_actions(source["actions"], "actions")[rows],
+        "actions": layout.action_rows(source["actions"], "actions")[rows],
         "rewards": rewards[rows + 1],
         "terminals": terminals[rows + 1],
         "timeouts": ends[rows + 1],

@@ -12,7 +12,7 @@ from opelab.data.libraries.layout import Columns, Parts, entry
 
 
 def from_mapping(source: Mapping[str, Any]) -> Columns:
-    actions = layout.discrete_actions(entry(source, "actions"), "actions")
+    actions = layout.typed_actions([layout.action_rows(entry(source, "actions"), "actions")])
     rows = len(actions)
     rewards = layout.numbers(entry(source, "rewards"), "rewards", rows)
     terminals = layout.flags(entry(source, "terminals"), "terminals", rows)
@@ -39,7 +39,7 @@ def from_mapping(source: Mapping[str, Any]) -> Columns:
     if (logs := _log_probs(source)) is not None:
         logs = layout.numbers(logs, "infos/action_log_probs", rows)
         with np.errstate(over="ignore"):  # validation names the row
-            columns["behavior_prob"] = np.exp(logs, dtype=np.float64)
+            columns[layout.behavior_column(actions)] = np.exp(logs, dtype=np.float64)
     return columns
 
 

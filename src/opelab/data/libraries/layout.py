@@ -19,8 +19,8 @@ ROUNDING = 1e-3  # logs write a whole distribution with fewer digits than one pr
 
 def continuous_actions(evidence: str) -> DataError:
     return DataError(
-        f"the actions are continuous or multi-dimensional ({evidence}), and opelab takes "
-        "discrete actions only; give each step one whole number for its action"
+        f"the actions are continuous or multi-dimensional ({evidence}), and this format is read "
+        "for discrete ones only; write a table with the columns action_0, action_1 and so on"
     )
 
 
@@ -64,20 +64,44 @@ def flags(values: Any, name: str, rows: int) -> Bools:
     return array.astype(bool)
 
 
-def discrete_actions(values: Any, name: str) -> Ints:
-    """Whole floats count as discrete: D4RL casts actions to float32, and d3rlpy accepts that."""
+def action_rows(values: Any, name: str) -> Array:
+    """(rows, dimensions), of either kind."""
     if isinstance(values, Mapping | tuple):
-        raise continuous_actions(f"'{name}' has several parts")
-    array = _array(values, name)
-    if array.size > len(array):
-        raise continuous_actions(f"'{name}' has shape {array.shape}")
-    array = numbers(array, name)
-    if array.dtype.kind == "f":
-        if (bad := ~(np.abs(array, dtype=np.float64) < 2**53)).any():
-            raise DataError(f"'{name}' is {array[bad][0]} at index {bad.argmax()}; fill it in")
-        if (bad := array != np.rint(array)).any():
-            raise continuous_actions(f"'{name}' holds {array[bad][0]:g}")
-    return array.astype(np.int64)
+        raise DataError(f"'{name}' has several parts; give each step one number, or one array")
+    array = unmasked(values, name)
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"'{name}' holds {array.dtype}; give it numbers")
+    rows = array.reshape(len(array), int(np.prod(array.shape[1:])))
+    if (bad := ~(np.abs(rows, dtype=np.float64) < 2**53)).any():
+        raise DataError(f"'{name}' is {rows[bad][0]} at index {bad.any(1).argmax()}; fill it in")
+    return rows
+
+
+def typed_actions(rows: Sequence[Array], is_continuous: bool = False) -> Array:
+    """Those of some episodes: (rows,) whole numbers, or (rows, dimensions) of amounts. Unless the
+    dataset says otherwise, single whole floats are discrete: D4RL casts actions to float32."""
+    if len({part.shape[1] for part in rows}) > 1:
+        raise DataError("the actions differ in their dimensions between episodes; make them alike")
+    actions = np.concatenate(rows)
+    is_float = actions.dtype.kind == "f"
+    if is_continuous or (is_float and (actions.shape[1] > 1 or (actions % 1).any())):
+        return actions.astype(np.float64)
+    if actions.shape[1] != 1:
+        raise DataError(
+            f"the actions have shape {actions.shape}, and are whole numbers; number their "
+            "combinations, or store them as floats if they are continuous"
+        )
+    return actions[:, 0].astype(np.int64)
+
+
+def discrete_actions(values: Any, name: str) -> Ints:
+    if (actions := typed_actions([action_rows(values, name)])).ndim > 1:
+        raise continuous_actions(f"'{name}' holds {actions[0].tolist()}")
+    return actions
+
+
+def behavior_column(actions: Array) -> str:
+    return "behavior_prob" if actions.ndim == 1 else "behavior_density"
 
 
 def parts(observations: Any, name: str, rows: int) -> Parts:
@@ -157,7 +181,7 @@ def propensities(
     return columns | by_action("behavior_prob_", table, labels)
 
 
-def steps(lengths: Ints, terminated: Bools, actions: Ints, rewards: Array) -> Columns:
+def steps(lengths: Ints, terminated: Bools, actions: Array, rewards: Array) -> Columns:
     """The columns that every format has. An episode that is not `terminated` was cut."""
     offsets = offsets_of(lengths)
     if not offsets[-1]:
@@ -168,14 +192,14 @@ def steps(lengths: Ints, terminated: Bools, actions: Ints, rewards: Array) -> Co
     return {
         "episode": episode,
         "step": step,
-        "action": actions,
+        **({"action": actions} if actions.ndim == 1 else by_action("action_", actions)),
         "reward": rewards.astype(np.float64, copy=False),
         "terminated": last & terminated[episode],
         "truncated": last & ~terminated[episode],
     }
 
 
-def flat_steps(ends: Bools, terminals: Bools, actions: Ints, rewards: Array) -> Columns:
+def flat_steps(ends: Bools, terminals: Bools, actions: Array, rewards: Array) -> Columns:
     """`steps`, from flags on rows. Rows after the last flag are an episode too."""
     if not len(ends):
         raise no_steps()

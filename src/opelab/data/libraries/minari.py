@@ -17,12 +17,11 @@ JPEG_START = (0xFF, 0xD8, 0xFF, 0xE0)
 
 
 def from_dataset(dataset: Any) -> Columns:
-    if type(getattr(dataset, "action_space", None)).__name__ == "Box":
-        raise layout.continuous_actions("the action space is a Box")
-    return _columns(
+    episodes = (
         (episode.id, {field: getattr(episode, field) for field in FIELDS})
         for episode in dataset.iterate_episodes()
     )
+    return _columns(episodes, type(getattr(dataset, "action_space", None)).__name__ == "Box")
 
 
 def from_folder(path: Path) -> Columns | None:
@@ -39,13 +38,17 @@ def from_folder(path: Path) -> Columns | None:
         if storage not in ("arrow", "parquet"):
             raise DataError(f"its storage, {storage!r}, is unknown; pass minari.load_dataset(...)")
         ids = _checked_ids([child.name for child in folder.iterdir()], metadata)
-        return _columns((i, _arrow_episode(folder / str(i), storage)) for i in ids)
+        return _columns(
+            ((i, _arrow_episode(folder / str(i), storage)) for i in ids), _is_box(metadata)
+        )
     return None
 
 
 def from_file(file: Mapping[str, Any], metadata: Mapping[str, Any]) -> Columns:
     ids = _checked_ids([name.removeprefix("episode_") for name in file], metadata)
-    return _columns((i, _hdf5_episode(entry(file, f"episode_{i}"))) for i in ids)
+    return _columns(
+        ((i, _hdf5_episode(entry(file, f"episode_{i}"))) for i in ids), _is_box(metadata)
+    )
 
 
 def metadata_in(folder: Path) -> Mapping[str, Any]:
@@ -62,11 +65,13 @@ def metadata_in(folder: Path) -> Mapping[str, Any]:
     return metadata if isinstance(metadata, dict) else {}
 
 
-def _checked_ids(names: list[str], metadata: Mapping[str, Any]) -> list[int]:
+def _is_box(metadata: Mapping[str, Any]) -> bool:
     space = metadata.get("action_space")
     space = json.loads(space) if isinstance(space, str) else space
-    if isinstance(space, dict) and space.get("type") == "Box":
-        raise layout.continuous_actions("the action space is a Box")
+    return isinstance(space, dict) and space.get("type") == "Box"
+
+
+def _checked_ids(names: list[str], metadata: Mapping[str, Any]) -> list[int]:
     ids = sorted(int(name) for name in names if name.isdecimal())
     if (total := metadata.get("total_episodes", len(ids))) != len(ids):
         raise DataError(
@@ -118,11 +123,11 @@ def _without_jpeg(node: Any) -> Any:
     return node
 
 
-def _columns(episodes: Iterable[tuple[int, Mapping[str, Any]]]) -> Columns:
+def _columns(episodes: Iterable[tuple[int, Mapping[str, Any]]], is_continuous: bool) -> Columns:
     ids, observations, actions, rewards, terminated = [], [], [], [], []
     for number, episode in episodes:
         try:
-            taken = layout.discrete_actions(entry(episode, "actions"), "actions")
+            taken = layout.action_rows(entry(episode, "actions"), "actions")
             rows = len(taken)
             rewards.append(layout.numbers(entry(episode, "rewards"), "rewards", rows))
             ended, cut = (layout.flags(entry(episode, key), key, rows) for key in FIELDS[3:])
@@ -137,7 +142,8 @@ def _columns(episodes: Iterable[tuple[int, Mapping[str, Any]]]) -> Columns:
     if not ids:
         raise layout.no_steps()
     lengths = np.array([len(taken) for taken in actions])
-    columns = layout.steps(lengths, np.array(terminated), *map(np.concatenate, (actions, rewards)))
+    typed = layout.typed_actions(actions, is_continuous)
+    columns = layout.steps(lengths, np.array(terminated), typed, np.concatenate(rewards))
     seen = layout.joined(observations)
     # Each earlier episode has one observation more than it has rows.
     at = np.arange(lengths.sum()) + columns["episode"]

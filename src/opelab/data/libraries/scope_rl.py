@@ -18,9 +18,8 @@ from opelab.errors import DataError
 
 
 def from_mapping(source: Mapping[str, Any]) -> Columns:
-    if str(source.get("action_type")) == "continuous":
-        raise layout.continuous_actions("'action_type' says so")
-    actions = layout.discrete_actions(entry(source, "action"), "action")
+    taken = layout.action_rows(entry(source, "action"), "action")
+    actions = layout.typed_actions([taken], str(source.get("action_type")) == "continuous")
     rows = len(actions)
     width = layout.count(source["step_per_trajectory"], "step_per_trajectory")
     if rows % width:
@@ -32,7 +31,9 @@ def from_mapping(source: Mapping[str, Any]) -> Columns:
     limit = layout.flags(entry(source, "terminal"), "terminal", rows)
     others = layout.features(layout.parts(entry(source, "state"), "state", rows))
     if (pscore := source.get("pscore")) is not None:
-        others["behavior_prob"] = layout.numbers(pscore, "pscore", rows)
+        if actions.ndim > 1 and np.shape(pscore) == actions.shape:  # one for each dimension
+            pscore = layout.unmasked(pscore, "pscore").prod(axis=1, dtype=np.float64)
+        others[layout.behavior_column(actions)] = layout.numbers(pscore, "pscore", rows)
 
     last = np.arange(rows) % width == width - 1
     kept: slice | Bools = slice(None)

@@ -5,25 +5,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opelab.data.arrays import Bools, Floats, Ints
+from opelab.data.arrays import Array, Bools, Floats, Ints
 from opelab.data.reading.action_labels import action_label, in_order, is_whole, matched, value_of
 from opelab.data.reading.ordering import stacked
 from opelab.data.reading.table import Table
+from opelab.data.target import Choices, Target, probabilities
 from opelab.data.validation import check_size
 from opelab.errors import DataError
 
 MAX_FRACTIONAL_ACTIONS = 20
+OF_AMOUNTS = ("target_action_0", "target_density")
 
 
 class Actions(NamedTuple):
-    """Arrays are in the episodes' order."""
+    """With what the policies say of them. Arrays are in the episodes' order."""
 
-    taken: Ints  # (rows,) places among the labels
-    labels: tuple[str, ...]
-    spellings: tuple[str, ...]  # of those that were logged
-    target_probs: Floats | None  # (rows, actions)
-    behavior_probs: Floats | None
-    allowed: Bools | None
+    taken: Array  # (rows,) places among the labels, or (rows, dimensions) of amounts
+    target: Target | None
+    logged_target_probs: Floats | None
+    behavior_probs: Floats | None  # (rows,) or (rows, actions)
+    labels: tuple[str, ...] | None = None
+    spellings: tuple[str, ...] = ()  # of those that were logged
+    allowed: Bools | None = None
+
+
+def target_prefix(table: Table) -> str:
+    """Of the target's columns. Those of columns:PREFIX have been mapped onto target_prob_*."""
+    return "target_prob_" if "target_prob_*" in table.names.mapping else "target_"
 
 
 def columns_by_action(table: Table, prefix: str, known: Sequence[str]) -> dict[str, str]:
@@ -43,6 +51,10 @@ def read_actions(table: Table, order: Ints, lengths: Ints, *, with_target: bool)
     spellings = tuple(map(str, values))
     logged = [action_label(spelling) for spelling in spellings]
     targets = columns_by_action(table, "target_prob_", logged)
+    prefix = "target_" if with_target else None
+    # PREFIXaction and PREFIXprob are as target_action and target_prob, unless they name actions.
+    if target_prefix(table) != "target_" and targets.keys() <= {"action", "prob"} - {*logged}:
+        prefix, targets = target_prefix(table), {}
     behaviors = columns_by_action(table, "behavior_prob_", logged)
 
     def refuse(bad_labels: Sequence[bool], problem: str) -> None:
@@ -51,42 +63,65 @@ def read_actions(table: Table, order: Ints, lengths: Ints, *, with_target: bool)
 
     fractional = [label not in targets and _is_fraction(label) for label in logged]
     if sum(fractional) > min(MAX_FRACTIONAL_ACTIONS, table.n_rows / 2):
-        refuse(fractional, "actions look continuous, which is not supported; bin them into labels")
+        refuse(fractional, _how_to_declare(table))
     padding = [label not in targets and is_whole(label) and int(label) < 0 for label in logged]
     if any(padding) and (targets or _only_trails(np.array(padding)[codes][order], lengths)):
         refuse(
             padding, "it looks like padding; remove such rows, or give a real action another label"
         )
-    for prefix, columns in (("target_prob_", targets), ("behavior_prob_", behaviors)):
-        problem = f"this action has no {prefix}<action> column; add one"
+    for family, columns in (("target_prob_", targets), ("behavior_prob_", behaviors)):
+        problem = f"this action has no {family}<action> column; add one"
         refuse([bool(columns) and x not in columns for x in logged], problem)
 
-    is_chosen = with_target and not targets and "target_action" in table
-    choices, chosen = _choices(table, logged) if is_chosen else (codes, [])
+    is_chosen = prefix is not None and not targets and f"{prefix}action" in table
+    choices, chosen = _choices(table, f"{prefix}action", logged) if is_chosen else (codes, [])
     # Among numbered actions, allowed_7 names one. Among words, allowed_amount may be anything.
     offered = filter(is_whole, columns_by_action(table, "allowed_", logged))
     offers = list(offered) if all(map(is_whole, logged)) else []
     labels = in_order([*logged, *targets, *behaviors, *chosen, *offers])
-    check_size(table.n_rows, len(labels), table.name)
+    check_size(table.n_rows * bool(targets or behaviors or offers), len(labels), table.name)
     place = {label: index for index, label in enumerate(labels)}
     taken = np.array([place[label] for label in logged])[codes[order]]
-    target_probs = _probabilities(table, targets, labels, order)
+    target: Target | None = None
     if is_chosen:
-        target_probs = np.zeros((table.n_rows, len(labels)))
-        target_probs[
-            np.arange(table.n_rows), np.array([place[x] for x in chosen])[choices[order]]
-        ] = 1
-    behavior_probs = _probabilities(table, behaviors, labels, order)
+        target = Choices(np.array([place[x] for x in chosen])[choices[order]], len(labels))
+    elif (probs := _probabilities(table, targets, labels, order)) is not None:
+        target = probabilities(probs)
+    is_logged = prefix is not None and target is None and f"{prefix}prob" in table
+    at_logged = table.numbers(f"{prefix}prob")[order] if is_logged else None
+    if with_target and not is_logged and target is None and any(x in table for x in OF_AMOUNTS):
+        table.fail(0, "action", _how_to_declare(table))
+    behavior = _propensities(table, _probabilities(table, behaviors, labels, order), taken, order)
     allowed = _allowed(table, labels, order, taken)
-    return Actions(taken, labels, spellings, target_probs, behavior_probs, allowed)
+    return Actions(taken, target, at_logged, behavior, labels, spellings, allowed)
 
 
-def _choices(table: Table, logged: list[str]) -> tuple[Ints, list[str]]:
-    codes, values = table.labels("target_action")
+def _how_to_declare(table: Table) -> str:
+    header = table.header("action")
+    return (
+        f"these look like measured amounts. If the action is continuous, say so with --column "
+        f"action_0={header}, or name the column action_0; otherwise bin them into labels"
+    )
+
+
+def _propensities(table: Table, full: Floats | None, taken: Ints, order: Ints) -> Floats | None:
+    if "behavior_prob" not in table:
+        return full
+    logged = table.numbers("behavior_prob")[order]
+    if full is None:
+        return logged
+    differ = np.abs(full[np.arange(len(order)), taken] - logged) > 0.01
+    problem = "this is not the logged action's behavior_prob_<action>; correct or remove one"
+    table.refuse(differ, "behavior_prob", problem, order)
+    return full
+
+
+def _choices(table: Table, column: str, logged: list[str]) -> tuple[Ints, list[str]]:
+    codes, values = table.labels(column)
     chosen = matched(values, logged)
     if set(chosen).isdisjoint(logged) and len(set(logged)) > 1:
         problem = f"no action in this column was ever logged; spell them as {', '.join(logged[:9])}"
-        table.fail(0, "target_action", problem)
+        table.fail(0, column, problem)
     return codes, chosen
 
 
@@ -107,6 +142,7 @@ def _allowed(table: Table, labels: tuple[str, ...], order: Ints, taken: Ints) ->
     columns = columns_by_action(table, "allowed_", labels)
     if columns.keys().isdisjoint(labels):
         return None
+    check_size(table.n_rows, len(labels), table.name)
     allowed = np.ones((len(labels), table.n_rows), dtype=bool)
     for index, label in enumerate(labels):
         if label in columns:

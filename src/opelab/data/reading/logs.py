@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from opelab.data.arrays import Bools, Floats, Ints
+from opelab.data.arrays import Bools, Ints
 from opelab.data.assembly import assemble, ending_flags
 from opelab.data.libraries import library_columns
 from opelab.data.libraries.layout import WEIGHT
-from opelab.data.reading.actions import Actions, read_actions
+from opelab.data.reading.actions import read_actions
+from opelab.data.reading.amounts import has_amounts, read_amounts
 from opelab.data.reading.feature_frame import feature_frame
 from opelab.data.reading.named_columns import (
     read_clusters,
@@ -90,7 +91,7 @@ class Log:
 
     def _read(self) -> Trajectories:
         table, is_converted = self._open()
-        for name in ("action", "reward"):
+        for name in ("reward",) if has_amounts(table) else ("action", "reward"):
             if name not in table:
                 problem = (
                     f"there is no such column among {', '.join(filter(None, table.headers))[:300]}"
@@ -115,21 +116,21 @@ class Log:
 
         place, named = table.place, self.named  # the table itself need not outlive this call
         try:
-            actions = read_actions(table, order, lengths, with_target=self.with_target)
+            reader = read_amounts if has_amounts(table) else read_actions
+            actions = reader(table, order, lengths, with_target=self.with_target)
             stops = np.cumsum(lengths)
             seen = None
             if self.with_states:
                 seen = read_observations(table, order, order[stops - 1], is_typed=is_converted)
-            is_logged = self.with_target and actions.target_probs is None and "target_prob" in table
             is_weighted = "weight" in table.names.mapping
             fields = assemble(
                 lengths=lengths,
                 actions=actions.taken,
                 rewards=table.numbers("reward")[order],
                 metrics=read_metrics(table, named.metrics, order),
-                target_probs=actions.target_probs,
-                logged_target_probs=table.numbers("target_prob")[order] if is_logged else None,
-                behavior_probs=_propensities(table, actions, order),
+                target=actions.target,
+                logged_target_probs=actions.logged_target_probs,
+                behavior_probs=actions.behavior_probs,
                 allowed=actions.allowed,
                 weights=read_weights(table, order, lengths) if is_weighted else None,
                 terminated=endings("terminated"),
@@ -177,16 +178,3 @@ def _notes(table: Table, order: Ints, lengths: Ints) -> list[str]:
         listed = ", ".join(unread)[:300]
         notes.append(f"When the log was read, these columns were not used: {listed}.{hint}")
     return notes
-
-
-def _propensities(table: Table, actions: Actions, order: Ints) -> Floats | None:
-    full = actions.behavior_probs
-    if "behavior_prob" not in table:
-        return full
-    logged = table.numbers("behavior_prob")[order]
-    if full is None:
-        return logged
-    differ = np.abs(full[np.arange(len(order)), actions.taken] - logged) > 0.01
-    problem = "this is not the logged action's behavior_prob_<action>; correct or remove one"
-    table.refuse(differ, "behavior_prob", problem, order)
-    return full

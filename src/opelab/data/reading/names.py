@@ -12,16 +12,20 @@ from opelab.errors import DataError
 ROLES = (
     *("episode", "step", "state", "action", "reward", "behavior_prob"),
     *("terminated", "truncated", "next_state", "target_action", "target_prob", "weight"),
+    *("behavior_density", "target_density", "target_std"),
 )
 _OF_STATES = ("state", "next_state", "obs_", "next_obs_")
-FAMILIES = ("obs_", "next_obs_", "behavior_prob_", "target_prob_", "allowed_")
+FAMILIES = (
+    *("obs_", "next_obs_", "behavior_prob_", "target_prob_", "allowed_"),
+    *("action_", "target_action_", "target_std_"),
+)
 # What surrounds a name or a label without showing: spaces of all widths, byte-order marks and NUL.
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\u2060\ufeff"
 
 
 def fold(text: str) -> str:
     plain = unicodedata.normalize("NFKC", text.strip(PADDING).casefold())
-    return re.sub(r"\s+", "_", plain).replace("behaviour_prob", "behavior_prob")
+    return re.sub(r"behaviour(?=_prob|_density)", "behavior", re.sub(r"\s+", "_", plain))
 
 
 def own_name(column: str) -> str:
@@ -135,6 +139,8 @@ class Names:
         """A state or a segment that tells what came of the action would hide its effect."""
         later = {"action": "the action", REWARD: "the reward"}
         later |= {own_name(parse_metric(x)[0]): "a metric" for x in self.named.metrics}
+        if not any(role == "action" for role, _ in roles):
+            later |= {role: "the action" for role, _ in roles if re.fullmatch(r"action_\d+", role)}
         outcomes = {at: later[role] for role, at in roles[::-1] if role in later}
         segments = set(map(own_name, self.named.by))
         for role, at in roles:

@@ -62,13 +62,13 @@ class Table:
     def are_one_column(self, name: str, other: str) -> bool:
         return self._positions[name] == self._positions[other]
 
+    def spelling(self, name: str) -> str:
+        return self._columns[name][0].strip(PADDING)
+
     def header(self, name: str) -> str:
         """Of a column that was read, or else of the family that stood in for it."""
-        return (
-            self._columns[name][0].strip(PADDING)
-            if name in self._read
-            else self.names.mapping.get(f"{name}_*", f"{name}_*")
-        )
+        family = self.names.mapping.get(f"{name}_*", f"{name}_*")
+        return self.spelling(name) if name in self._read else family
 
     def cells(self, name: str) -> Cells:
         if name in self._repeated:

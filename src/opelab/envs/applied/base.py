@@ -9,6 +9,7 @@ from opelab.envs.batched import BatchedEnv, Dynamics
 
 class Scenario(Dynamics):
     n_actions: int
+    action_bounds: Floats | None = None  # (2, dimensions) instead, if they are continuous
 
 
 class Applied(BatchedEnv):
@@ -17,7 +18,10 @@ class Applied(BatchedEnv):
     def __init__(self, scenario: Scenario, horizon: int) -> None:
         super().__init__(scenario, horizon)
         shape = scenario.observe(scenario.start(1, np.random.default_rng(0))).shape[1:]
-        self.action_space = spaces.Discrete(scenario.n_actions)
+        if (bounds := scenario.action_bounds) is None:
+            self.action_space = spaces.Discrete(scenario.n_actions)
+        else:
+            self.action_space = spaces.Box(bounds[0], bounds[1], dtype=np.float64)
         self.observation_space = spaces.Box(-np.inf, np.inf, shape, np.float64)
 
 

@@ -20,6 +20,7 @@ from hydra.core.utils import configure_log, env_override, setup_globals
 from omegaconf import OmegaConf
 
 from opelab.data import Trajectories
+from opelab.envs.rollouts import as_target
 from opelab.estimators import DirectMethod, Estimator, Problem
 from opelab.evaluation.decision import TARGET
 from opelab.evaluation.evaluating import Run
@@ -196,7 +197,9 @@ class Job:
         if not isinstance(world, Simulation):
             return simulate()
         key = f"{self._key('n_episodes')} {seed}"
-        return self._store.trajectories(key, simulate, world.target, on_disk=world.is_slow)
+        return self._store.trajectories(
+            key, simulate, partial(as_target, world.target), on_disk=world.is_slow
+        )
 
     def _add_truth(self) -> None:
         def compute() -> dict[str, float]:

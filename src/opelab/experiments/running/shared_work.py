@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable
 from copy import copy
 from dataclasses import fields
+from functools import reduce
 from hashlib import sha256
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +15,14 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from opelab.data import StateSpace, Trajectories
-from opelab.data.arrays import prefixed, section
+from opelab.data.arrays import Array, prefixed, section
+from opelab.data.continuous import Normal
+from opelab.data.target import Probabilities, Target
 from opelab.estimators import Estimator, NoEstimate, Problem, QFunction
 from opelab.estimators.problem import FitsQ, shared
 from opelab.estimators.results import RowValues
 from opelab.estimators.status import Status
 from opelab.files import atomic
-from opelab.policies import Policy
 
 Arrays = dict[str, Any]
 MEMORY_BYTES = 2**26
@@ -75,18 +78,27 @@ class Store:
             }
 
     def trajectories(
-        self, key: str, compute: Callable[[], Trajectories], target: Policy, *, on_disk: bool
+        self,
+        key: str,
+        compute: Callable[[], Trajectories],
+        target: Callable[[Array], Target],
+        *,
+        on_disk: bool,
     ) -> Trajectories:
         def logged() -> Arrays:
             data = compute()
             labels = {"action_labels": np.array(data.action_labels or (), dtype=str)}
-            return _arrays_of(data) | labels | prefixed("space", _arrays_of(data.space))
+            parts = {"space": data.space, "target": data.target}
+            nested = (prefixed(name, _arrays_of(part)) for name, part in parts.items())
+            return reduce(or_, nested, _arrays_of(data) | labels)
 
         arrays = self.get(key, logged, on_disk=on_disk)
         space = section("space", arrays)
         own = {name: value for name, value in arrays.items() if "/" not in name}
         own["action_labels"] = tuple(own["action_labels"].tolist()) or None
-        return Trajectories(**own, space=StateSpace(**space), target_policy=target)
+        kept = section("target", arrays)
+        at_rows = Normal(**kept) if "mean" in kept else Probabilities(**kept)
+        return Trajectories(**own, target=at_rows, space=StateSpace(**space), target_policy=target)
 
 
 class SharedProblem(Problem):

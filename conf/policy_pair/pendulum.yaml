@@ -1,0 +1,9 @@
+# Rungs run from the worst controller at 0 to the best at 9. A std of 0 is deterministic.
+behavior:
+  _target_: opelab.policies.Gaussian
+  mean: {_target_: opelab.policies.Controller, env: pendulum, rung: 5}
+  std: 1.0
+target:
+  _target_: opelab.policies.Gaussian
+  mean: {_target_: opelab.policies.Controller, env: pendulum, rung: 8}
+  std: 0.0

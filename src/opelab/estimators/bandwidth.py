@@ -1,0 +1,99 @@
+"""The kernel about a deterministic continuous target, which otherwise has no ratio.
+
+Its bias falls with the square of the bandwidth, so a kernel that is wider by the root of 2 is off
+by as much again. That gap chooses the bandwidth, and then widens the interval.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from opelab.data import Trajectories
+from opelab.data.arrays import Floats, divide, norm
+from opelab.data.continuous import Normal
+from opelab.estimators.influence import stepwise_influence
+from opelab.estimators.weights import RowWeights, StepWeights
+from opelab.inference import Margins, Samples
+
+WIDER = math.sqrt(2)
+FEWEST_EFFECTIVE, MOST_BANDWIDTHS = 30, 16
+# Times the gap. It is 1 for a smooth reward, and 2.4 where the target sits on a corner of it.
+BIAS_OF_GAP = 1.5
+SHARE_FOR_ERRORS = 0.2  # of the rows, in effect, which about doubles the noise of a correction
+SIGNIFICANT = 2.5  # standard errors
+UNDERSMOOTHING = 2.0  # how much more a bias counts than noise, since an interval can only guess it
+
+
+class Smoothed(NamedTuple):
+    value: float
+    standard_error: float
+    effective_size: float
+
+
+def with_bandwidth(data: Trajectories, gamma: float) -> Trajectories:
+    """That which suits step WIS."""
+    if not data.needs_kernel or data.behavior_probs is None or data.bandwidth is not None:
+        return data
+    return replace(
+        data, bandwidth=best_bandwidth(spread_about_target(data), partial(_step_wis, data, gamma))
+    )
+
+
+def best_bandwidth(widest: Floats, estimate: Callable[[Floats], Smoothed]) -> Floats:
+    """That with the least estimated error."""
+    grid = widest / WIDER ** np.arange(-1, MOST_BANDWIDTHS)[:, None]
+    usable = takewhile(lambda x: x.effective_size >= FEWEST_EFFECTIVE, map(estimate, grid[2:]))
+    values, errors, _ = np.nan_to_num(np.transpose([*map(estimate, grid[:2]), *usable]))
+    narrow = errors[errors.argmin() :]
+    np.maximum.accumulate(narrow, out=narrow)  # few rows hide their variance
+    bias, totals = 0.0, []
+    for index in range(1, len(values)):
+        # Noise may hide a gap. And the gaps vanish where a kernel is so wide that it weighs all
+        # rows alike, which only the narrow ones can show (Goldenshluger and Lepski, 2011).
+        noises = np.sqrt(np.abs(errors[index:] ** 2 - errors[index] ** 2))
+        shown = np.max(np.abs(values[index:] - values[index]) - SIGNIFICANT * noises)
+        bias = max(abs(values[index - 1] - values[index]), bias / WIDER**2, shown)
+        totals.append(math.hypot(UNDERSMOOTHING * bias, errors[index]))
+    return grid[1 + np.argmin(totals)]
+
+
+def bandwidth_for_errors(data: Trajectories) -> Floats:
+    """The widest that can correct a model. A fit's errors average to 0 under any kernel that its
+    features can resolve, however wrong it is at the target."""
+    return spread_about_target(data) * SHARE_FOR_ERRORS ** (1 / data.actions.shape[1]) / WIDER
+
+
+def correcting_ratios(data: Trajectories) -> Floats:
+    return data.fresh_ratios(bandwidth_for_errors(data)) if data.needs_kernel else data.ratios
+
+
+def weights_at(data: Trajectories, bandwidth: Floats) -> StepWeights:
+    return StepWeights(data, RowWeights.of(data, bandwidth), Samples.whole(data))
+
+
+def smoothing_bias(value: float, with_wider_kernel: float) -> Margins:
+    return Margins.toward(BIAS_OF_GAP * float(np.nan_to_num(value - with_wider_kernel)))
+
+
+def spread_about_target(data: Trajectories) -> Floats:
+    """(dimensions,) the spread of the logged actions about a line in the target's."""
+    assert isinstance(data.target, Normal)
+    rows = slice(None, None, data.n_rows // 50_000 + 1)
+    logged, wanted = (x - x.mean(axis=0) for x in (data.actions[rows], data.target[rows].centre))
+    slopes = divide((logged * wanted).sum(axis=0), (wanted * wanted).sum(axis=0))
+    spreads = np.maximum((logged - slopes * wanted).std(axis=0), 1e-4 * logged.std(axis=0))
+    return np.where(spreads > 0, spreads, 1.0)
+
+
+def _step_wis(data: Trajectories, gamma: float, bandwidth: Floats) -> Smoothed:
+    weights = weights_at(data, bandwidth)
+    value = weights.discounted_means(data.rewards, gamma, normalise=True).sum()
+    influence = stepwise_influence(weights, data.rewards, gamma, normalise=True)
+    stakes = gamma ** np.arange(data.longest)
+    size = 1 / np.average(1 / weights.effective_sizes.clip(1), weights=stakes)
+    return Smoothed(float(value), norm(influence) / data.n_episodes, float(size))

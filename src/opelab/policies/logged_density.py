@@ -1,0 +1,73 @@
+"""Checking the densities that a log gives for its continuous actions against an estimate."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from opelab.data import DataError, Trajectories
+from opelab.data.arrays import Floats
+from opelab.data.validation import FLOAT32_SLACK
+from opelab.policies.behavior import folds_of_rows
+from opelab.policies.density import Density
+
+COLUMN, MAX_CHECKED, FEWEST = "behavior_density", 5000, 30
+# In logarithms. A log-density is always below its own density by at least 1.
+SHORTFALL, CLOSE = 0.5, 0.25
+SIGNIFICANT = 4.0  # standard errors
+
+
+def with_checked_densities(logs: list[Trajectories], seed: int) -> list[Trajectories]:
+    """Of one log with several targets."""
+    data = given = max(logs, key=lambda log: log.logged_target_probs is not None)
+    is_given = data.behavior_probs is not None and not data.behavior_is_estimated
+    if not (data.is_continuous and is_given and data.n_rows >= FEWEST):
+        return logs
+    rng = np.random.default_rng([seed, 4])
+    folds, rows = folds_of_rows(data, rng), rng.permutation(data.n_rows)[:MAX_CHECKED]
+    rough = Density(data, folds, rng, is_rough=True)
+    if rough.sides.any():
+        data = _with_masses(data, Density(data, folds, rng))
+    assert data.behavior_probs is not None
+    _check_size(np.log(data.behavior_probs[rows]) - rough.log_densities(rows))
+    if data is given:
+        return logs
+    probs, note = data.behavior_probs, data.notes[-1]
+    return [replace(log, behavior_probs=probs, notes=(*log.notes, note)) for log in logs]
+
+
+def _check_size(gains: Floats) -> None:
+    """No model gives the logged actions a higher likelihood than their true density does."""
+    if gains.mean() < -SHORTFALL - SIGNIFICANT * gains.std() / len(gains) ** 0.5:
+        problem = (
+            f"these are too small to be the density of the logged actions, by a factor of about "
+            f"{np.exp(-gains.mean()):.2g}. If they are log-densities, exponentiate them; and they "
+            "must be in the actions' own units"
+        )
+        raise DataError(problem, column=COLUMN)
+
+
+def _with_masses(data: Trajectories, model: Density) -> Trajectories:
+    """A clipped action has a mass. Loggers often write the density of the unclipped policy
+    instead, at the bound or at the action first drawn. A model that matches the other rows shows
+    which was done."""
+    assert data.behavior_probs is not None
+    is_clipped, given = model.sides.any(axis=1), np.log(data.behavior_probs)
+    rows, inner = np.flatnonzero(is_clipped), np.flatnonzero(~is_clipped)[:MAX_CHECKED]
+    masses, densities = (model.log_densities(rows, is_censored=x) for x in (True, False))
+    of_mass, of_density = (float(np.median(np.abs(given[rows] - x))) for x in (masses, densities))
+    usual = np.median(np.abs(given[inner] - model.log_densities(inner))) if len(inner) else np.inf
+    is_mass = of_mass <= min(3 * usual + 0.05, 1.5 * of_density + 0.02)
+    is_impossible = (data.behavior_probs[model.sides.all(axis=1)] > 1 + FLOAT32_SLACK).any()
+    if not is_impossible and (is_mass or usual > CLOSE or len(rows) < FEWEST):
+        return data
+    problem = (
+        f"{len(rows):,} actions were clipped to a bound, where a policy has a probability and not "
+        f"a density, but '{COLUMN}' gives no such probability there"
+    )
+    if data.logged_target_probs is not None:
+        remedy = "give both policies' chance of reaching the bound, or the target's mean and spread"
+        raise DataError(f"{problem}; {remedy}", column=COLUMN, place=data.locate(int(rows[0])))
+    # The ratio of a tail to its density hardly depends on the model.
+    given[rows] = masses + (given[rows] - densities) * (of_density <= 2 * usual + 0.05)
+    note = f"{problem}. Those probabilities were estimated."
+    return replace(data, behavior_probs=np.exp(given), notes=(*data.notes, note))
