@@ -8,11 +8,12 @@ import sqlite3
 import subprocess
 import sys
 import textwrap
-from contextlib import chdir, closing, nullcontext, redirect_stderr, redirect_stdout
+from contextlib import chdir, closing, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest import mock
 
 import pytest
+from writers import ForkedWriter
 
 ROOT = Path(__file__).parents[1]
 OPELAB = str(Path(sys.executable).with_name("opelab"))
@@ -27,20 +28,22 @@ def opelab(folder, *arguments, **options):
     )
 
 
-def in_process(folder, *arguments, with_mlflow=False):
-    """The command without its start-up, and without MLflow's unless the test looks at runs."""
+def in_process(folder, *arguments, with_mlflow=False, check=False):
+    """The command without its start-up, and without MLflow unless the test looks at runs."""
     from opelab.cli import main
     from opelab.experiments.running import resume, start
 
+    writer = ForkedWriter if with_mlflow else mock.MagicMock()
     with (
         chdir(folder),
-        nullcontext() if with_mlflow else mock.patch.object(start, "Writer"),
-        nullcontext() if with_mlflow else mock.patch.object(resume, "Writer"),
+        mock.patch.object(start, "Writer", writer),
+        mock.patch.object(resume, "Writer", writer),
         mock.patch.object(sys, "path", list(sys.path)),
         redirect_stdout(io.StringIO()) as out,
         redirect_stderr(io.StringIO()) as errors,
     ):
         status = main(list(map(str, arguments)))
+    assert not (check and status), errors.getvalue()
     return subprocess.CompletedProcess(arguments, status, out.getvalue(), errors.getvalue())
 
 

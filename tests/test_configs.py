@@ -3,6 +3,7 @@
 import gc
 import math
 import re
+from functools import cache
 from unittest import mock
 
 import pytest
@@ -19,8 +20,14 @@ from opelab.experiments.running.shared_work import SharedProblem, Store
 from opelab.report import paper
 
 
+@cache
+def loader_of(config_dir):
+    """It remembers the files that it has read."""
+    return Loader(search_path(config_dir))
+
+
 def configs(*overrides, config_dir=None):
-    loader = Loader(search_path(config_dir))
+    loader = loader_of(config_dir)
     sweep = loader.sweep_config("config", list(overrides), RunMode.MULTIRUN)
     planned = [job.config for job in Planner(loader, sweep).grid()]
     for config in planned:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from commands import ROOT, opelab, results, runs
+from commands import ROOT, in_process, opelab, results, runs
 from problems import BEHAVIOR, SAMPLING, TARGET, chain, constant_log
 
 from opelab import DataError, Trajectories, compare, evaluate, read_logs
@@ -236,9 +236,9 @@ def test_a_config_of_your_own_serves_the_command_too(tmp_path):
     (tmp_path / "conf/estimator/short.yaml").write_text(
         "_target_: opelab.estimators.Retrace\nlam: 0"
     )
-    printed = opelab(tmp_path, "evaluate", SUPPORT, "--estimator=short,wdr_short", "--json").stdout
+    done = in_process(tmp_path, "evaluate", SUPPORT, "--estimator=short,wdr_short", "--json")
     expected = evaluate(read_logs(SUPPORT), estimators=[Retrace(0)])["retrace"].value
-    assert json.loads(printed)["estimates"]["short"]["value"] == pytest.approx(expected)
+    assert json.loads(done.stdout)["estimates"]["short"]["value"] == pytest.approx(expected)
 
 
 def test_paired_differences():
@@ -257,10 +257,11 @@ def test_paired_differences():
 
 
 def test_the_command(tmp_path):
-    shown = opelab(tmp_path, "evaluate", SUPPORT, "--reward-range", "-2.5,10", check=True).stdout
+    command = tmp_path, "evaluate", SUPPORT
+    shown = in_process(*command, "--reward-range", "-2.5,10", check=True).stdout
     assert all(text in shown for text in ("Gamma 1, horizon 6", "95% guarantee", "Left out"))
     stated = ("--level", "0.8", "--return-range", "-15,10")
-    shown = opelab(tmp_path, "evaluate", SUPPORT, *stated, check=True).stdout
+    shown = in_process(*command, *stated, check=True).stdout
     assert "80% interval" in shown
     assert "95%" not in shown
 
@@ -268,9 +269,10 @@ def test_the_command(tmp_path):
         "import numpy as np\nprint('loading')\n"
         "def policy(states):\n    return np.eye(3)[(states == 'calm').astype(int)]\n"
     )
+    table = SUPPORT.with_name("support_policy.csv")
     printed = [
-        json.loads(opelab(tmp_path, "evaluate", SUPPORT, "--target", target, "--json").stdout)
-        for target in ("mine:policy", SUPPORT.with_name("support_policy.csv"))
+        json.loads(run(*command, "--target", target, "--json").stdout)
+        for run, target in [(opelab, "mine:policy"), (in_process, table)]
     ]
     assert list(printed[0]) == [
         *("estimates", "recommended", "diagnostics", "warnings"),
@@ -280,19 +282,20 @@ def test_the_command(tmp_path):
     assert printed[0]["estimates"] == printed[1]["estimates"]
 
     candidates = ("--target", "new=columns:target_prob_", "--target", "uniform")
-    shown = opelab(tmp_path, "evaluate", SUPPORT, *candidates, check=True).stdout
+    shown = in_process(*command, *candidates, check=True).stdout
     assert all(text in shown for text in ("new - uniform", "new - behavior", "better"))
 
-    refused = opelab(tmp_path, "evaluate", SUPPORT, "--column", "reward=state")
+    refused = opelab(*command, "--column", "reward=state")
     assert refused.returncode == 2
     assert "support.csv, row 2, column 'state': found '" in refused.stderr
 
 
 def test_an_exported_log_in_a_sweep(tmp_path):
-    opelab(tmp_path, "export", "log.parquet", "env=toygraph", "n_episodes=200", check=True)
-    printed = json.loads(opelab(tmp_path, "evaluate", "log.parquet", "--json").stdout)["estimates"]
+    in_process(tmp_path, "export", "log.parquet", "env=toygraph", "n_episodes=200", check=True)
+    done = in_process(tmp_path, "evaluate", "log.parquet", "--json")
+    printed = json.loads(done.stdout)["estimates"]
     sweep = ("env=logs", "env.path=log.parquet", "estimator=fqe,wis,ih", "hydra.sweep.dir=out")
-    opelab(tmp_path, "run", "-m", *sweep, check=True)
+    in_process(tmp_path, "run", "-m", *sweep, with_mlflow=True, check=True)
     for row in results(tmp_path / "out"):
         assert row["truth"] == ""
         expected = [printed[row["estimator"]][key] for key in ("value", "lower", "upper")]

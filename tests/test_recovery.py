@@ -223,6 +223,7 @@ SRUN = """\
 """
 
 
+@pytest.mark.long
 def test_submitit_gives_the_same_numbers_in_arrays_of_a_size(folder, unbroken):
     write(folder / "bin", {"sbatch": SBATCH, "srun": SRUN, "sacct": "#!/bin/sh"})
     for program in (folder / "bin").iterdir():

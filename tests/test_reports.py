@@ -26,10 +26,11 @@ def images(page):
     return [" ".join(ElementTree.fromstring(base64.b64decode(x)).itertext()) for x in found]
 
 
-def test_folders_and_mlflow_give_the_same_report(tmp_path):
+def test_folders_and_mlflow_give_the_same_report(tmp_path, monkeypatch):
     sweep = ("policy_pair=tg0_tg2,tg1_tg2,tg0_tg1", "estimator=naive,wis,wdr", "q=[fqe]")
     small = ("env.stochastic_rewards=true", "n_seeds=3", "n_episodes=16", "intervals=true")
-    done = opelab(tmp_path, "run", "-m", *sweep, *small, "hydra.sweep.dir=a", check=True)
+    command = "run", "-m", *sweep, *small, "hydra.sweep.dir=a"
+    done = in_process(tmp_path, *command, with_mlflow=True, check=True)
     assert done.stdout.count("Rank correlation  ") == 1  # tg1_tg2 has another log
     assert done.stdout.count("Intervals: ") == 3
     naive = [row for row in results(tmp_path / "a") if row["estimator"] == "naive"]
@@ -47,7 +48,8 @@ def test_folders_and_mlflow_give_the_same_report(tmp_path):
         for name in ("bias-against-variance", "error-against-runtime", "mse-against-policy-pair")
         for kind in ("pdf", "png")
     ]
-    assert opelab(tmp_path, "report", "--mlflow", "params.env = 'none'").returncode == 2
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    assert in_process(tmp_path, "report", "--mlflow", "params.env = 'none'").returncode == 2
 
 
 def test_a_folder_that_cannot_be_read_is_named(tmp_path):
@@ -134,13 +136,13 @@ def test_latex_compiles_and_fits_the_page(tmp_path, columns):
 
 def test_a_page_for_logs(tmp_path):
     log = shutil.copy(ROOT / "examples/support.csv", tmp_path / "<b>.csv")
-    done = opelab(tmp_path, "evaluate", log, "--report", "--json", check=True)
+    done = in_process(tmp_path, "evaluate", log, "--report", "--json", check=True)
     page = (tmp_path / "evaluation.html").read_text()
     assert html.escape(json.loads(done.stdout)["diagnostics"]["reason"], quote=False)[:20] in page
     assert "<b>" not in page
     assert len(images(page)) == 5
     targets = ("--target", "uniform", "--target", "new=columns:target_prob_", "--estimator", "fqe")
-    opelab(tmp_path, "evaluate", log, *targets, "--report", "two.html", check=True)
+    in_process(tmp_path, "evaluate", log, *targets, "--report", "two.html", check=True)
     assert "new - uniform" in (tmp_path / "two.html").read_text()
     assert opelab(tmp_path, "evaluate", log, "--report", log).returncode == 2  # not over a log
     assert main(["evaluate", str(log), "--estimator=wis", f"--report={log}/page.html"]) == 2

@@ -69,6 +69,7 @@ OWN_CLASSES = """
 """
 
 
+@pytest.mark.long
 def test_a_table_of_the_paper(tmp_path):
     table = ("experiment=table7", "n_seeds=3", TWO_WORKERS)
     done = opelab(tmp_path, "run", *table, "hydra.sweep.dir=a")
@@ -113,6 +114,7 @@ def test_swept_settings_get_a_row_each(tmp_path):
     assert all(f"IH batch_size={size}" in done.stdout for size in (8, 32))
 
 
+@pytest.mark.long
 def test_own_classes_shared_fits_and_a_failure(tmp_path):
     files = {
         "mine.py": OWN_CLASSES,

@@ -134,6 +134,7 @@ def column(name):
         .map(text => text.split("\\n").at(-1))"""  # a name follows its colour
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
 def test_the_links_in_a_browser(project):
     options = {"stdout": subprocess.PIPE, "text": True}
