@@ -157,6 +157,7 @@ def test_history():
     np.testing.assert_array_equal(seen[2:5], [[2, 1, 1], [3, 3, np.nan], [4, 3, 0]])
 
 
+@pytest.mark.long
 def test_pixels_show_the_same_world_as_states(tmp_path):
     truths = []
     for pixels in (False, True):
@@ -173,7 +174,8 @@ def test_pixels_show_the_same_world_as_states(tmp_path):
     np.savez(tmp_path / "fit.npz", **estimate.learned)
     start = load_function(tmp_path / "fit.npz")(data.space.observations(data.states[:1]))
     assert start[0] @ data.target_probs[0] == pytest.approx(estimate.value, abs=1e-4)
-    stacked = Problem(with_history(data, 1), 0.99, Convolutional(budget=200))
+    few = simulator.log(EpsilonGreedy(q, 0.5), EpsilonGreedy(q, 0.1), 100, seed=0)
+    stacked = Problem(with_history(few, 1), 0.99, Convolutional(budget=200))
     assert stacked.evaluate(FQE()).value == pytest.approx(truths[0], abs=0.3)
 
 

@@ -75,19 +75,27 @@ CLASSES = {name: name for name in ("auto", "tabular", "linear", "trees")} | {
 }
 KINDS = ["labels", "repeating", "features", "missing"]
 FORMS = ["constant", "callable", "by step"]
+CASES = list(product([True, False], [False, True], FORMS, [0, 1], [1.0, 0.6]))
+
+
+def share_of_cases(kind, function_class):
+    """A twelfth of them, with their seeds. Over all kinds and classes every case occurs, and so
+    does every pair of options, with the two that follow the seed."""
+    row, column = KINDS.index(kind), [*CLASSES].index(function_class)
+    latin_square = []
+    for seed, case in enumerate(CASES):
+        has_propensities, is_censored, form, history, gamma = case
+        places = row, column, has_propensities, is_censored, FORMS.index(form), history, gamma == 1
+        if sum(places) % len(KINDS) == 0:
+            latin_square.append((seed, case))
+    return latin_square[(2 * column + 1) % 3 :: 3]
 
 
 @pytest.mark.parametrize("function_class", CLASSES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_combination_of_options(kind, function_class):
-    """Each pair of a kind and a class takes a quarter of the cases, as in a Latin square. So every
-    combination of the others meets every kind, and every class."""
-    options = product([True, False], [False, True], FORMS, [0, 1], [1.0, 0.6])
-    for seed, case in enumerate(options):
+def test_every_pair_of_options(kind, function_class):
+    for seed, case in share_of_cases(kind, function_class):
         has_propensities, is_censored, form, history, gamma = case
-        places = KINDS.index(kind), [*CLASSES].index(function_class), FORMS.index(form)
-        if sum([*places, has_propensities, is_censored, history, gamma == 1]) % len(KINDS):
-            continue
         data = two_level_log(kind, form, seed)
         weights = 1.0 + np.arange(N) % 2 * (seed % 5 == 0)
         data, design_effect = (

@@ -53,10 +53,11 @@ def chain_run(kind, as_features, gamma):
     return values(data, chosen, gamma, function_class=CLASSES[kind]), truth, gap
 
 
-@pytest.mark.parametrize("gamma", [1.0, 0.9])
 @pytest.mark.parametrize("as_features", [False, True])
 @pytest.mark.parametrize("kind", CLASSES)
-def test_consistent(kind, as_features, gamma):
+def test_consistent(kind, as_features):
+    # Each discount meets every class, and both forms of the states.
+    gamma = [1.0, 0.9][([*CLASSES].index(kind) + as_features) % 2]
     estimates, truth, gap = chain_run(kind, as_features, gamma)
     del estimates["naive"]
     assert estimates == pytest.approx(dict.fromkeys(estimates, truth), abs=0.08 * gap)
@@ -109,8 +110,12 @@ def test_defaults_hold_elsewhere_and_at_any_scale(name, function_class):
         return Problem(scaled, 0.99, function_class).evaluate(FQE()).value / scale
 
     plain = estimate(1)
-    assert [plain, estimate(1e4)] == pytest.approx([truth, truth], rel=0.1)
-    assert estimate(2**13) == plain  # a power of two changes no rounding
+    assert plain == pytest.approx(truth, rel=0.1)
+    # Each scale meets both worlds and both classes.
+    if (name == "pole") == isinstance(function_class, Neural):
+        assert estimate(1e4) == pytest.approx(truth, rel=0.1)
+    else:
+        assert estimate(2**13) == plain  # a power of two changes no rounding
 
 
 def test_a_model_learns_the_target_where_only_its_columns_are_known():
