@@ -1,28 +1,40 @@
 # h5py has no build for a later Python yet.
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 # Large parts of the libraries that are not worth compiling ahead of time.
 UNUSED := sympy|mpmath|networkx|_inductor|_dynamo|onnx|triton|testing/_internal|databricks/sdk|mypyc?|pip|setuptools
-# A few files of the libraries are for other Pythons, and fail.
-COMPILE := $(BIN)/python -m compileall -qq -x '/(tests|$(UNUSED))/' .venv/lib src
+# The tests start many processes, and without bytecode each would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test
+.PHONY: install ready demo lint pytest test
 
-install: .venv/.warm
+install: ready .venv/.compiled
+
+# Enough for the tests, which import a small part of the libraries and compile it as they go.
+ready: .venv/.torch .venv/.warm
 
 .venv/pyvenv.cfg: .python-version
 	$(PYTHON) -m venv --clear .venv
 
 .venv/.installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --excludes constraints.txt -e '.[dev]'
-	@# torch is left to pip, whose settings may name a smaller build. The rest compiles meanwhile.
-	$(COMPILE) & $(BIN)/python -m pip install --quiet --no-compile -r constraints.txt && wait
-	$(COMPILE) -j0 || true
+	$(INSTALL) --excludes constraints.txt -e '.[dev]'
+	touch $@
+
+# pip's settings may name a smaller build of torch. uv keeps it, and is quicker at what it needs.
+.venv/.torch: .venv/.installed
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps -r constraints.txt
+	$(INSTALL) -r constraints.txt
 	touch $@
 
 .venv/.warm: .venv/.installed
 	$(BIN)/python -m opelab.experiments.running.warm_up
+	touch $@
+
+# A few files of the libraries are for other Pythons, and fail.
+.venv/.compiled: .venv/.torch
+	$(BIN)/python -m compileall -qq -j0 -x '/(tests|$(UNUSED))/' .venv/lib src || true
 	touch $@
 
 demo: install
@@ -34,5 +46,7 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: install lint
+pytest: ready
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+test: lint pytest
