@@ -1,7 +1,6 @@
 # h5py has no build for a later Python yet.
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 # Large parts of the libraries that are not worth compiling ahead of time.
 UNUSED := sympy|mpmath|networkx|_inductor|_dynamo|onnx|triton|testing/_internal|databricks/sdk|mypyc?|pip|setuptools
 # The tests start many processes, and without bytecode each would compile its imports anew.
@@ -11,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: ready .venv/.compiled
 
-# Enough for the tests, which import a small part of the libraries and compile it as they go.
+# Enough for the tests, which import only part of the libraries and compile it as they go.
 ready: .venv/.torch .venv/.warm
 
 .venv/pyvenv.cfg: .python-version
@@ -19,13 +18,12 @@ ready: .venv/.torch .venv/.warm
 
 .venv/.installed: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet uv
-	$(INSTALL) --excludes constraints.txt -e '.[dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --excludes constraints.txt -e '.[dev]'
 	touch $@
 
-# pip's settings may name a smaller build of torch. uv keeps it, and is quicker at what it needs.
+# torch is left to pip, whose settings may name a smaller build.
 .venv/.torch: .venv/.installed
-	$(BIN)/python -m pip install --quiet --no-compile --no-deps -r constraints.txt
-	$(INSTALL) -r constraints.txt
+	$(BIN)/python -m pip install --quiet --no-compile -r constraints.txt
 	touch $@
 
 .venv/.warm: .venv/.installed
