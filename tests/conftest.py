@@ -7,6 +7,7 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 # The tests run in parallel already. Those that need threads or workers ask for them.
 for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "LOKY_MAX_CPU_COUNT"):
     os.environ[name] = "1"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"  # its idle threads sleep at once, and do not spin
 
 gc.set_threshold(100_000, 20, 20)  # as the command does: imports and configs make little garbage
 

@@ -157,9 +157,8 @@ def test_a_stated_range_of_returns_holds_every_number():
         evaluate(data, return_range=(0, 0.5))
 
 
-@pytest.mark.parametrize("scale", [2.0**565, 2.0**-565])  # about 1e170
 @pytest.mark.parametrize("has_features", [False, True])
-def test_results_scale_with_the_rewards(scale, has_features):
+def test_results_scale_with_the_rewards(has_features):
     rng = np.random.default_rng(0)
     x, actions = rng.normal(size=(120, 4, 5)), rng.integers(2, size=(120, 4))
     rewards = x[..., 0] + actions + rng.normal(size=actions.shape)
@@ -178,7 +177,8 @@ def test_results_scale_with_the_rewards(scale, has_features):
         return {n: [one / unit for one in (x.value, x.lower, x.upper)] for n, x in result.items()}
 
     plain = numbers(1.0)
-    assert numbers(scale) == {name: pytest.approx(x, rel=1e-4) for name, x in plain.items()}
+    for scale in 2.0**565, 2.0**-565:  # about 1e170
+        assert numbers(scale) == {name: pytest.approx(x, rel=1e-4) for name, x in plain.items()}
 
 
 def test_a_target_that_follows_the_step_is_covered():
