@@ -14,7 +14,7 @@ SPEED = [
     "everything",
 ]
 ACCURACY = ["paper", "stability", "ih", "coverage", "heavy_weights", "suite", "ranking"]
-ACCURACY += ["decisions", "risk"]
+ACCURACY += ["decisions", "risk", "continuous", "many_actions", "control"]
 
 for name in sys.argv[1:] or SPEED + ACCURACY:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

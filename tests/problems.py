@@ -94,7 +94,7 @@ def cut_at_random(data, chance, seed=0, keep_final_states=False):
         offsets=offsets_of(lengths),
         actions=data.actions[kept],
         rewards=data.rewards[kept],
-        target_probs=data.target_probs[kept],
+        target=data.target[kept],
         behavior_dist=data.behavior_dist[kept],
         space=data.space,
         states=data.states[kept],

@@ -154,7 +154,7 @@ def empty(tmp_path_factory):
         ("policy_pair.target=[0.5,0.2]", "sum to 0.7"),
         ("policy_pair.target=[0.5,0.25,0.25]", "has 2 actions"),
         ("env=mountaincar function_class=tabular", "needs discrete states"),
-        ("env=cartpole env.id=Pendulum-v1", "only Discrete actions"),
+        ("env=cartpole env.id=Pendulum-v1", "behavior policy fails on this environment"),
         ("env=taxi policy_pair=mc0_mc1", "policy fails on this environment"),
         ("env=cartpole function_class=cnn", "needs channels, and images"),
         ("estimator=1", "takes a config"),

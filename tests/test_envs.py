@@ -68,9 +68,11 @@ def test_stepping_one_by_one_agrees_with_the_exact_value():
     assert Problem(data, 0.95).evaluate(Naive()).value == pytest.approx(exact, abs=0.025)
 
 
-def test_continuous_actions_are_refused():
-    with pytest.raises(ValueError, match="only Discrete actions"):
-        Simulator(lambda: gymnasium.make("Pendulum-v1"), 10)
+def test_actions_of_another_kind_are_refused():
+    env = gymnasium.Wrapper(gymnasium.make("CartPole-v1"))
+    env.action_space = gymnasium.spaces.MultiBinary(2)
+    with pytest.raises(ValueError, match="must be Discrete, or a Box of floats"):
+        Simulator(lambda: env, 10)
 
 
 @pytest.mark.parametrize("epsilon", [0.0, 0.6, 1.0])

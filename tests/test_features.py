@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from opelab import Trajectories, compare, evaluate, read_logs
+from opelab.data.target import Probabilities
 from opelab.estimators.status import Kind
 from opelab.function_classes import Neural
 from opelab.policies.behavior import with_estimated_behavior
@@ -285,7 +286,7 @@ def test_candidates_with_opposite_schedules_are_told_apart():
         target_probs=np.broadcast_to(np.column_stack([1 - early, early]), (*shape, 2)),
         behavior_probs=np.full(shape, 0.5),
     )
-    candidates = {"early": data, "late": replace(data, target_probs=1 - data.target_probs)}
+    candidates = {"early": data, "late": replace(data, target=Probabilities(1 - data.target_probs))}
     options = {"estimators": ["auto", "fqe", "mdp"], "function_class": "linear"}
     found = compare(data, candidates, gamma, intervals=False, **options).evaluations["early"]
     truth = gamma ** np.arange(8) @ (early - 0.5)

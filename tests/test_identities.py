@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from problems import ALL, BEHAVIOR, SAMPLING, TARGET, chain, cut_at_random, values
 
+from opelab.data.target import Probabilities
 from opelab.envs import Simulator, ToyGraph, ToyMC
 from opelab.estimators import (
     FQE,
@@ -124,8 +125,9 @@ def test_episodes_may_come_from_different_behaviour_policies():
         simulator.log(policy, TARGET, 20_000, seed)
         for seed, policy in enumerate([Fixed([0.7, 0.3]), Fixed([0.3, 0.7])])
     )
-    names = "actions rewards target_probs behavior_probs behavior_dist states terminated"
+    names = "actions rewards behavior_probs behavior_dist states terminated"
     joined = {n: np.concatenate([getattr(one, n), getattr(other, n)]) for n in names.split()}
+    joined["target"] = Probabilities(np.vstack([one.target_probs, other.target_probs]))
     data = replace(one, offsets=np.arange(40_001) * 5, final_states=None, **joined)
     estimates = values(data, {name: ALL[name] for name in ALL if name != "naive"})
     truth = simulator.truth(TARGET, 1.0).value

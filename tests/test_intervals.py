@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.stats import chi2
 
 from opelab import DataError, Trajectories, compare, evaluate
+from opelab.data.target import Probabilities
 from opelab.envs import RandomMDP, Simulator, ToyGraph
 from opelab.estimators import FQE, DoublyRobust, Estimate, Estimator, Problem
 from opelab.estimators.multistep import multistep_scores
@@ -214,7 +215,9 @@ def test_one_row_shows_that_the_target_knows_more():
     target = np.tile([0.5, 0.5], (150_000, 2, 1))
     target[77_777, 1] = [0.9, 0.1]
     data = constant_log(150_000, 2, [0.5, 0.5], [0.5, 0.5])
-    result = evaluate(replace(data, target_probs=target.reshape(-1, 2)), estimators=["fqe"])
+    result = evaluate(
+        replace(data, target=Probabilities(target.reshape(-1, 2))), estimators=["fqe"]
+    )
     assert any("acts on something that the state lacks" in line for line in result.warnings)
 
 

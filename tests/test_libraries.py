@@ -300,8 +300,7 @@ assert not {"h5py", "minari", "d3rlpy", "torch"} & set(sys.modules)
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (d4rl(actions=np.linspace(0, 1, 13)), "continuous"),
-        (d4rl(actions=np.zeros((13, 2), int)), r"continuous.*\(13, 2\)"),
+        (d4rl(actions=np.zeros((13, 2), int)), r"\(13, 2\), and are whole numbers"),
         (d4rl(actions=np.full(13, np.nan)), "'actions' is nan at index 0"),
         (d4rl(rewards=masked(np.ones(13), 4)), "'rewards' is masked at index 4"),
         (d4rl(actions=masked(np.ones(13, int), 2)), "'actions' is masked at index 2"),
@@ -315,7 +314,7 @@ assert not {"h5py", "minari", "d3rlpy", "torch"} & set(sys.modules)
         (d4rl(observations=[[0]] * 12 + [[0, 1]]), "different shapes"),
         (d4rl(next_observations=np.zeros((13, 3))), "differs in shape"),
         ({key: array[:0] for key, array in d4rl().items()}, "no steps"),
-        (scope_rl(action_type="continuous"), "continuous"),
+        (scope_rl(action_type="discrete", action=np.full(16, 0.5)), "said to be discrete"),
         (scope_rl(step_per_trajectory=5), "trajectories of 5 steps"),
         (scope_rl(step_per_trajectory=0), "positive whole number"),
     ],
@@ -339,7 +338,7 @@ def assert_refused(path, message):
         ("d3rlpy.h5", "observations_1", np.zeros((4, 3)), "episode 1' differs"),
         ("d3rlpy.h5", "num_episodes", None, "not in the layout"),
         ("minari_hdf5.zip", "episode_3", None, "has 3 episodes"),
-        ("minari_hdf5.zip", "episode_1/actions", [0.5] * 4, "episode 1, the actions are contin"),
+        ("minari_hdf5.zip", "episode_1/actions", [0.5] * 4, "said to be discrete, yet one is 0.5"),
         ("minari_hdf5.zip", "episode_1/terminations", [0, 1, 0, 0], "ends at step 1"),
         ("minari_hdf5.zip", "episode_0/observations/at", [[255, 216, 255, 224]] * 3, "JPEG"),
     ],

@@ -154,8 +154,8 @@ def test_a_policys_frame_is_read_by_name(tmp_path):
 
 
 def test_too_many_actions_are_refused():
-    with pytest.raises(DataError, match="past the limits"):
-        opelab.read_logs({"action": np.arange(20_000), "reward": np.zeros(20_000)})
+    with pytest.raises(DataError, match="past the limit of 100,000"):
+        opelab.read_logs({"action": np.arange(100_001), "reward": np.zeros(100_001)})
 
 
 def test_a_missing_episode_or_step_column(tmp_path):

@@ -1,7 +1,7 @@
 # @package _global_
 # It needs the extra: pip install 'opelab[mujoco]'
 defaults:
-  - override /policy_pair: hopper
+  - override /policy_pair: hopper_replay
   - override /function_class: auto
 
 env:

@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
             run(arguments[1:])
         else:
-            options = _parser().parse_args(_with_ranges_attached(arguments))
+            options = _parser().parse_args(_with_numbers_attached(arguments))
             options.command(options)
     except Failure as error:
         print(f"opelab: {error}", file=sys.stderr)
@@ -108,7 +108,8 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="[NAME=]TARGET",
-        help="uniform, FILE, module:callable or columns:PREFIX; repeat it to rank candidates",
+        help="uniform, FILE, module:callable, columns:PREFIX or one continuous action; "
+        "repeat it to rank candidates",
     )
     add(
         "--baseline",
@@ -167,11 +168,11 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=_evaluate)
 
 
-def _with_ranges_attached(arguments: list[str]) -> list[str]:
+def _with_numbers_attached(arguments: list[str]) -> list[str]:
     """argparse would take the -1,1 of `--reward-range -1,1` for an option."""
     attached: list[str] = []
     for argument in arguments:
-        is_value = attached[-1:] in (["--reward-range"], ["--return-range"])
+        is_value = attached[-1:] in (["--reward-range"], ["--return-range"], ["--target"])
         attached.append(f"{attached.pop()}={argument}" if is_value else argument)
     return attached
 

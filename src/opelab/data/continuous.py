@@ -17,6 +17,7 @@ from opelab.errors import DataError
 
 N_NOISES = 4093  # a prime, so that no episode's length keeps step with it
 FEWEST_TIES, N_NEIGHBOURS = 3, 4
+FAR = 40.0  # standard deviations, past which a normal density is 0 as a float
 SATURATED = 1 - 1e-7  # single precision cannot tell tanh from 1 past this
 ROUNDING = 1e-6  # of single precision, as a share of the range
 
@@ -86,12 +87,15 @@ class Normal(Target):
     def smoothed_density(self, actions: Floats, clipped_at: Floats, bandwidth: Floats) -> Floats:
         """The same with a Gaussian kernel wherever it is deterministic (Kallus and Zhou, 2018).
 
-        What the kernel spills past the logged range joins a bound's mass, or else is cut off.
+        What the kernel spills past the logged range joins a bound's mass, or else is cut off. An
+        action at a bound has a ratio, and keeps all its mass there.
         """
         from scipy.special import ndtr
 
         logged = logged_range(actions)
-        kernel = Normal.of(self.centre.clip(*logged), bandwidth)
+        centre, slack = self.centre.clip(*logged), ROUNDING * np.ptp(logged, axis=0)
+        sides = 1.0 * (centre >= clipped_at[1] - slack) - (centre <= clipped_at[0] + slack)
+        kernel = Normal.of(centre + FAR * sides * bandwidth, bandwidth)
         ends = np.where(np.isfinite(clipped_at), [[-np.inf], [np.inf]], logged)
         below, above = (ndtr((end - kernel.mean) / kernel.std) for end in ends)
         logs = kernel._log_densities(actions, clipped_at) - np.log(above - below)

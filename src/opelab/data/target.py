@@ -49,6 +49,10 @@ class Target(ABC):
         """Of each row's probabilities."""
         return self.table.sum(axis=1, dtype=np.float64)
 
+    def concentration(self) -> Floats | float:
+        """sum_a pi(a|s)^2 at each row."""
+        return np.einsum("na,na->n", self.table, self.table, dtype=np.float64) / self.totals() ** 2
+
     def at(self, actions: Array) -> Floats:
         """(rows,) the probability of each row's action."""
         return self.table[np.arange(len(self)), actions].astype(np.float64)
@@ -151,6 +155,9 @@ class Everywhere(Target):
     def totals(self) -> float:
         return float(self.probs.sum(dtype=np.float64))
 
+    def concentration(self) -> float:
+        return float(np.sum((self.probs / self.totals()) ** 2))
+
     def ratios(self, actions: Array, behavior_probs: Floats) -> Floats:
         wanted, total = self.probs[actions], self.totals()
         return np.where(wanted == behavior_probs, 1.0, wanted / (behavior_probs * total))
@@ -202,6 +209,9 @@ class Choices(Target):
         validation.refuse(self.chosen < 0, self.chosen, "target_action", "actions count from 0")
 
     def totals(self) -> float:
+        return 1.0
+
+    def concentration(self) -> float:
         return 1.0
 
     def at(self, actions: Array) -> Floats:

@@ -233,9 +233,10 @@ class Trajectories:
         return of_units if self.clusters is None else of_units[self.clusters]
 
     def __repr__(self) -> str:
+        count = "continuous" if self.is_continuous else self.n_actions
         return (
             f"Trajectories({self.n_episodes} episodes, {self.n_rows} steps, "
-            f"{self.kind_of_actions}, horizon {self.horizon})"
+            f"{count} actions, horizon {self.horizon})"
         )
 
     def locate(self, row: int) -> str:
@@ -272,13 +273,6 @@ class Trajectories:
     def n_actions(self) -> int:
         """Raises MissingData if they are continuous, as do `labels` and `target_probs`."""
         return self.target.n_actions
-
-    @property
-    def kind_of_actions(self) -> str:
-        if not self.is_continuous:
-            return f"{self.n_actions:,} actions"
-        size = self.actions.shape[1]
-        return f"continuous actions of {size} dimension{'s' * (size > 1)}"
 
     @property
     def target_probs(self) -> Array:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from opelab.data.arrays import Array, Floats
+from opelab.data.arrays import Array, Floats, Ints
 from opelab.data.continuous import Normal
-from opelab.policies.actors import Actor, as_actor
+from opelab.policies.actors import Actor, Replay, as_actor
 
 
 def bounds_of(space: spaces.Box) -> Floats:
@@ -40,8 +40,25 @@ class BoxPolicy:
         mean = np.where(is_final, found.mean.clip(*self.bounds), found.mean)
         return Normal(mean, found.std.copy(), found.squashed_to)
 
-    def act(self, observations: Array, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    @cached_property
+    def players(self) -> list[BoxPolicy]:
+        is_replay = isinstance(self.source, Replay)
+        return [BoxPolicy(x, self.bounds) for x in self.source.policies] if is_replay else [self]
+
+    def act(
+        self, observations: Array, episodes: Ints, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
         """Its actions, and their densities; NaN where it has none."""
+        actions, densities = (
+            np.empty((len(episodes), self.bounds.shape[1])),
+            np.empty(len(episodes)),
+        )
+        for turn, player in enumerate(self.players):
+            if (own := episodes % len(self.players) == turn).any():
+                actions[own], densities[own] = player._act(observations[own], rng)
+        return actions, densities
+
+    def _act(self, observations: Array, rng: np.random.Generator) -> tuple[Floats, Floats]:
         policy = self(observations)
         actions = policy.sample(rng).clip(*self.bounds)
         if not policy.has_density:

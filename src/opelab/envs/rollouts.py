@@ -49,7 +49,7 @@ def play(
         n_started += len(states)
         for t in range(horizon):
             observations = dynamics.observe(states)
-            actions, probs = _act(policy, observations, rng)
+            actions, probs = _act(policy, observations, episodes, rng)
             outcomes = dynamics.advance(states, actions, rng)
             yield Step(t, episodes, observations, probs, actions, outcomes)
             over = outcomes.terminated
@@ -59,9 +59,11 @@ def play(
                 break
 
 
-def _act(policy: Acting, observations: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def _act(
+    policy: Acting, observations: Array, episodes: Ints, rng: np.random.Generator
+) -> tuple[Array, Array]:
     if isinstance(policy, BoxPolicy):
-        return policy.act(observations, rng)
+        return policy.act(observations, episodes, rng)
     probs = as_target(policy, observations).table
     return draw(probs, rng), probs
 

@@ -147,8 +147,9 @@ class Simulator:
     def _check_answers(self, policy: Acting, name: str, observations: Array) -> None:
         try:
             if isinstance(policy, BoxPolicy):
-                answer = policy(observations)
-                return answer.check(answer.mean)
+                for answer in (player(observations) for player in policy.players):
+                    answer.check(answer.mean)
+                return
             probs = np.asarray(policy(observations), dtype=np.float64)
         except Exception as error:
             where = "states" if isinstance(self.dynamics, FiniteModel) else "observations"
@@ -160,7 +161,7 @@ class Simulator:
                 f"the environment has {len(self._actions)} actions, but the {name} policy gives "
                 f"probabilities of shape {probs.shape[1:]} for a state"
             )
-        return check_distributions(frozen(probs), f"{name} policy")
+        check_distributions(frozen(probs), f"{name} policy")
 
 
 def _fastest_dynamics(

@@ -11,6 +11,7 @@ from opelab.estimators.mrdr import MRDR
 from opelab.estimators.problem import Problem
 from opelab.estimators.reg import Reg
 from opelab.estimators.results import Estimate, QFunction
+from opelab.estimators.shrinkage import DoublyRobustShrinkage, Switch
 from opelab.estimators.state_action import DoubleRL, StateActionRatio
 from opelab.estimators.status import NoEstimate
 from opelab.estimators.traces import QLambda, Retrace, TreeBackup
@@ -24,6 +25,7 @@ __all__ = [
     "DirectMethod",
     "DoubleRL",
     "DoublyRobust",
+    "DoublyRobustShrinkage",
     "Estimate",
     "Estimator",
     "ImportanceSampling",
@@ -35,5 +37,6 @@ __all__ = [
     "Reg",
     "Retrace",
     "StateActionRatio",
+    "Switch",
     "TreeBackup",
 ]

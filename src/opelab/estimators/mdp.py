@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opelab.data import StateSpace
-from opelab.data.arrays import Array, Floats, Ints, divide
+from opelab.data.arrays import Floats, Ints, divide
 from opelab.data.outcomes import REWARD
 from opelab.data.states import UNKNOWN
 from opelab.data.target import probabilities
@@ -22,9 +22,9 @@ from opelab.estimators.transitions import Transitions, transitions
 from opelab.function_classes import FunctionClass, Linear
 from opelab.function_classes.action_inputs import are_inputs
 from opelab.function_classes.base import Examples
-from opelab.function_classes.basis import Basis, Regression
 from opelab.function_classes.inputs import N_FOLDS, Inputs
 from opelab.function_classes.learned import LearnedBasis
+from opelab.function_classes.multivariate import Fit
 from opelab.inference import Scores
 from opelab.policies.classifiers import Labelled, classifier
 
@@ -75,7 +75,7 @@ class MDP(DirectMethod):
 def _starting_as_rollouts(problem: Problem, q: QFunction) -> QFunction:
     """Rollouts value the first states alone, so they set only the level of those rows."""
     first, (taken, expected) = problem.data.first_rows, map(np.copy, problem.row_values(q))
-    shifts = start_values(problem).mean(axis=0) - expected[first]
+    shifts = start_values(problem) - expected[first]
     taken[first] += shifts
     expected[first] += shifts
     return QFunction(RowValues(taken, expected))
@@ -201,13 +201,5 @@ def _predict(
         return np.tile(means, (len(points), 1))
     taught = scaled[:, np.argsort(-scaled.var(axis=0))[:MAX_LEARNED_MOVES]]
     taught_examples = replace(examples, labels=taught, is_sequential=False, taught_by=None)
-    basis: Basis = (kind or problem.function_class).learn(
-        inputs, taught_examples, problem.rng("model")
-    )
-    regression = Regression(basis, examples.points, examples.actions, examples.weights)
-    solve = basis.solver(regression.gram, basis.reward_ridge)
-    thetas = np.column_stack(
-        [solve(regression.sums(label - mean)) for label, mean in zip(labels.T, means, strict=True)]
-    )
-    chunks: list[Array] = [rows.at(thetas, actions[at]) for at, rows in basis.in_chunks(points)]
-    return np.vstack(chunks) + means
+    basis = (kind or problem.function_class).learn(inputs, taught_examples, problem.rng("model"))
+    return Fit.on(basis, examples).at(points, actions)

@@ -7,6 +7,7 @@ import numpy as np
 from opelab.data.arrays import divide
 from opelab.estimators.bandwidth import bandwidth_for_errors
 from opelab.estimators.bellman import Bellman
+from opelab.estimators.calibration import calibrated
 from opelab.estimators.cross_fitting import in_sample, nuisances, unseen_steps
 from opelab.estimators.fits import whole_fit, whole_occupancy
 from opelab.estimators.multistep import Corrector, multistep_scores
@@ -30,6 +31,7 @@ def model_scores(problem: Problem) -> Scores:
         if data.behavior_is_estimated:
             scores = replace(scores, bias=bias_of_guesses(problem))
         return with_structural_doubt(problem, replace(scores, value=whole_fit(problem).value))
+    scores = calibrated(problem, scores)
     # Only one step with its true propensities has a ratio that is known, and so no bias.
     is_known = data.behavior_probs is not None and not data.behavior_is_estimated
     if problem.is_sequential or not is_known:

@@ -25,14 +25,14 @@ from opelab.function_classes.action_inputs import (
 )
 from opelab.function_classes.base import Examples
 from opelab.function_classes.basis import Basis, Regression
-from opelab.function_classes.features import FEW_INPUTS, PLANE
+from opelab.function_classes.features import FEW_INPUTS, PLANE, Fourier
 from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal, rows_of_frequent_actions
 from opelab.function_classes.periods import by_period, find_periods
 from opelab.function_classes.representation import Periods, Representation
 from opelab.function_classes.tabular import Table
 
 MAX_EXAMPLES = 40_000
-N_HORIZONS, N_TARGET_LABELS = 3, 4
+N_HORIZONS, N_TARGET_LABELS, N_STATE_WAVES = 3, 4, 32
 # Iterated least squares contracts under the target's own distribution, and under the log's it need
 # not. The rest of the weight stays on the log, so that no row is lost.
 TARGET_SHARE = 0.9
@@ -182,9 +182,9 @@ def _action_encoder(problem: Problem, inputs: Inputs, examples: Examples) -> Act
     if problem.is_sequential:
         paid = data.rewards.cumsum()
         signals.append(paid[data.last_rows].repeat(data.lengths) - paid)
-    residuals, waves = np.column_stack(signals), problem.rng("baseline")
+    residuals = np.column_stack(signals)
     ignoring = replace(examples, actions=0 * examples.actions, labels=residuals[examples.points])
-    basis = Linear("fourier").learn(inputs, ignoring, waves)
+    basis = Linear("raw").learn(inputs, ignoring, problem.rng("baseline"))
     regression = Regression(basis, ignoring.points, ignoring.actions, ignoring.weights)
     solve = basis.solver(regression.gram, basis.reward_ridge)
     thetas = np.column_stack([solve(regression.sums(label)) for label in ignoring.labels.T])
@@ -203,7 +203,8 @@ def encoded(problem: Problem) -> Inputs:
     if not are_inputs(data):
         return inputs
     encoder = _action_encoder(problem, inputs, examples)
-    return JointInputs.about(inputs, data.actions, encoder, problem.rng("waves"))
+    waves = Fourier.draw(inputs.width, N_STATE_WAVES * problem.is_sequential, problem.rng("waves"))
+    return JointInputs.about(inputs, data.actions, encoder, waves)
 
 
 def _of_states(problem: Problem, examples: Examples) -> Inputs:

@@ -6,7 +6,6 @@ themselves are smooth, so it is far more accurate to fit those and roll the targ
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,75 +17,44 @@ from opelab.data.threads import side_by_side
 from opelab.estimators.problem import Problem, shared_by_metrics
 from opelab.estimators.representation import encoded, reward_examples
 from opelab.estimators.transitions import transitions
-from opelab.function_classes import BestHeldOut, FunctionClass, Linear, Neural
+from opelab.function_classes import BestHeldOut, FunctionClass, Neural
 from opelab.function_classes.base import Examples
-from opelab.function_classes.basis import Basis, Regression
-from opelab.function_classes.inputs import N_FOLDS, Inputs
-from opelab.function_classes.learned import LearnedBasis
+from opelab.function_classes.inputs import N_FOLDS
+from opelab.function_classes.multivariate import Fit, mean_of
 from opelab.policies.classifiers import Labelled, classifier
 
 MAX_FEATURES, MAX_ROWS, MAX_NOISES = 200, 200_000, 20_000
 N_JUDGES = 2000  # held-out rows, by which a fit is stopped and its ridge chosen
 N_NEAR_ENDS, OTHERS_PER_END = 4, 20  # the rows that the chance of ending is learned from
+NETWORK = Neural(depth=3, budget=6000, learning_rate=0.008)
+ERROR_OF_DISAGREEMENT = 3.0  # in variance: fits of one class share most of their error
 IMITABLE = 0.05  # of the variance of a target's actions, the most that a fit may miss
 
 
-class Fit(NamedTuple):
-    """A regression of some labels, which can be asked at states off the log."""
-
-    basis: Basis
-    thetas: Floats
-    residuals: Floats  # of some of its rows
-
-    @classmethod
-    def of(
-        cls, kind: FunctionClass, inputs: Inputs, examples: Examples, rng: np.random.Generator
-    ) -> Fit:
-        """Features are learned for what a plainer fit leaves."""
-        judged = replace(examples, n_of_metrics=examples.labels.shape[1] - 1, is_sequential=False)
-        plain = cls._on(Linear("raw").learn(inputs, judged, rng), examples)
-        left = plain.residuals / (examples.labels.std(axis=0) + 1e-300)
-        left *= left.std(axis=0) > 1e-5  # rounding is nothing to learn
-        found = (
-            cls._on(kind.learn(inputs, replace(judged, labels=left), rng), examples)
-            if left.any()
-            else plain
-        )
-        return found._replace(residuals=found.residuals[:: len(left) // MAX_NOISES + 1])
-
-    @classmethod
-    def _on(cls, basis: Basis, examples: Examples) -> Fit:
-        regression = Regression(basis, examples.points, examples.actions, examples.weights)
-        solve, means = basis.solver(regression.gram, basis.reward_ridge), examples.labels.mean(0)
-        thetas = np.column_stack([solve(regression.sums(x)) for x in (examples.labels - means).T])
-        thetas += np.outer(basis.constant, means)
-        return cls(basis, thetas, examples.labels - regression.at(thetas))
-
-    def __call__(self, features: Floats, actions: Array) -> Floats:
-        basis = self.basis
-        assert isinstance(basis, LearnedBasis)
-        elsewhere = basis.on(basis.inputs.off_the_log(features, actions))
-        return elsewhere.rows(slice(None)).at(self.thetas, actions)
-
-
 @dataclass(frozen=True, eq=False)
-class Model:
-    """Of one step, fitted without one fold."""
+class Simulator:
+    """Of one step. It takes the mean of its fits."""
 
-    moves: Fit
-    rewards: Fit  # a column for each metric
+    moves: list[Fit]
+    rewards: list[Fit]  # with a column for each metric
     going_on: Callable[[Floats], Floats] | None  # its chance, given the features that were reached
+    noises: Floats  # (many, features)
     ends: Floats  # (2, features) the least and the greatest in the log
 
     def step(
         self, features: Floats, actions: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats, Floats | float]:
-        """Where it leads, with the noise of a logged move; what it pays; and whether it goes on."""
-        reached = features + self.moves(features, actions)
+        """Where it leads, what it pays, and the chance that the episode goes on."""
+        reached = features + mean_of(self.moves, features, actions)
         chances = 1.0 if self.going_on is None else self.going_on(reached)
-        noises = self.moves.residuals
-        reached += noises[(rng.random(len(reached)) * len(noises)).astype(np.int64)]
-        return reached.clip(*self.ends), self.rewards(features, actions), chances
+        reached += self.noises[rng.integers(len(self.noises), size=len(reached))]
+        return reached.clip(*self.ends), mean_of(self.rewards, features, actions), chances
+
+    @property
+    def members(self) -> list[Simulator]:
+        """Each fitted without one fold."""
+        pairs = zip(self.moves, self.rewards, strict=True)
+        return [replace(self, moves=[moves], rewards=[rewards]) for moves, rewards in pairs]
 
 
 def can_simulate(problem: Problem) -> bool:
@@ -114,29 +82,51 @@ def features_at(problem: Problem, points: Ints) -> Floats:
 
 
 @shared_by_metrics
-def models(problem: Problem) -> list[Model]:
-    """One without each fold. They serve any target."""
+def simulator(problem: Problem) -> Simulator:
+    """It serves any target."""
     if problem.sibling is not None:
-        return models(problem.sibling)
+        return simulator(problem.sibling)
     data, inputs, log = problem.data, encoded(problem), transitions(problem)
-    is_chosen = isinstance(kind := problem.function_class, BestHeldOut)
-    paid = np.column_stack([data.rewards, *data.further_metrics.values()])
-    logged = inputs.space.observations(np.arange(inputs.space.size))
+    rows = problem.rng("simulator").permutation(data.n_rows)[:MAX_ROWS]
+    folds = problem.folds(N_FOLDS).repeat(data.lengths)
+    leading = rows[log.following[rows] != UNKNOWN]
+    changes = features_at(problem, log.following[leading]) - features_at(problem, leading)
 
-    def without(fold: int) -> Model:
-        rng = problem.rng(f"simulator {fold}")
-        rows = np.flatnonzero((problem.folds(N_FOLDS) != fold).repeat(data.lengths))
-        rows = rng.permutation(rows)[:MAX_ROWS]
-        leading = rows[log.following[rows] != UNKNOWN]
-        changes = features_at(problem, log.following[leading]) - features_at(problem, leading)
-        moves = Fit.of(
-            Neural() if is_chosen else kind, inputs, _examples(problem, leading, changes), rng
+    def moves_without(fold: int) -> Fit:
+        own = folds[leading] != fold
+        examples = _examples(problem, leading[own], changes[own])
+        return Fit.learned(
+            _class_for_motion(problem), inputs, examples, problem.rng(f"moves {fold}")
         )
-        rewards = Fit.of(kind, inputs, _examples(problem, rows, paid[rows]), rng)
-        ends = np.array([logged.min(axis=0), logged.max(axis=0)])
-        return Model(moves, rewards, _going_on(problem, moves, rows), ends)
 
-    return side_by_side(without, range(N_FOLDS), data.n_rows)
+    moves = side_by_side(moves_without, range(N_FOLDS), data.n_rows)
+    paid = np.column_stack(
+        [values[rows] for values in (data.rewards, *data.further_metrics.values())]
+    )
+    examples = _examples(problem, rows, paid)
+    basis = Fit.learned(problem.function_class, inputs, examples, problem.rng("rewards")).basis
+    rewards = [Fit.on(basis, examples.where(folds[rows] != fold)) for fold in range(N_FOLDS)]
+    noises = _noises(problem, moves, leading[:MAX_NOISES], changes[:MAX_NOISES])
+    logged = inputs.space.observations(np.arange(inputs.space.size))
+    ends = np.array([logged.min(axis=0), logged.max(axis=0)])
+    return Simulator(moves, rewards, _going_on(problem, moves, rows), noises, ends)
+
+
+def _class_for_motion(problem: Problem) -> FunctionClass:
+    return NETWORK if isinstance(problem.function_class, BestHeldOut) else problem.function_class
+
+
+def _noises(problem: Problem, moves: list[Fit], rows: Ints, changes: Floats) -> Floats:
+    """What the fits leave of these moves, less the share that is their own error. Where they
+    disagree they err, and to add that to a move as noise would shake what is steady."""
+    fitted = np.array(
+        [fit(features_at(problem, rows), problem.data.actions[rows]) for fit in moves]
+    )
+    left = changes - fitted.mean(axis=0)
+    of_error = divide(
+        ERROR_OF_DISAGREEMENT * fitted.var(axis=0, ddof=1).mean(axis=0), left.var(axis=0)
+    )
+    return left * np.sqrt((1 - of_error).clip(0))
 
 
 def _examples(problem: Problem, rows: Ints, labels: Floats) -> Examples:
@@ -145,7 +135,7 @@ def _examples(problem: Problem, rows: Ints, labels: Floats) -> Examples:
     return Examples(rows, data.actions[rows], labels, data.row_sample_weights[rows], held_out, 1)
 
 
-def _going_on(problem: Problem, moves: Fit, rows: Ints) -> Callable[[Floats], Floats] | None:
+def _going_on(problem: Problem, moves: list[Fit], rows: Ints) -> Callable[[Floats], Floats] | None:
     """An episode ends by where it gets to, as when a body falls. The rows just before an end tell
     most, so only a sample of the others is kept."""
     data, log = problem.data, transitions(problem)
@@ -160,7 +150,7 @@ def _going_on(problem: Problem, moves: Fit, rows: Ints) -> Callable[[Floats], Fl
         kept
     ]
     before = features_at(problem, rows[kept])
-    reached = before + moves(before, data.actions[rows[kept]])
+    reached = before + mean_of(moves, before, data.actions[rows[kept]])
     centre, scale = reached.mean(axis=0), reached.std(axis=0)
 
     def standardised(features: Floats) -> Array:
@@ -182,10 +172,12 @@ def acting(problem: Problem) -> Callable[[Floats], Target] | None:
     examples, size = reward_examples(problem), target.mean.shape[1]
     labels = np.hstack([target.mean[examples.points], target.std[examples.points]])
     examples = replace(examples, actions=0 * examples.points, labels=labels)
-    kind = Neural() if isinstance(problem.function_class, BestHeldOut) else problem.function_class
-    fit = Fit.of(kind, encoded(problem).of_states, examples, problem.rng("imitation"))
+    fit = Fit.learned(
+        _class_for_motion(problem), encoded(problem).of_states, examples, problem.rng("imitation")
+    )
     if (
-        fit.residuals.var(axis=0) > IMITABLE * labels.var(axis=0) + 1e-12 * labels.max(0) ** 2
+        fit.residuals(examples).var(axis=0)
+        > IMITABLE * labels.var(axis=0) + 1e-12 * labels.max(0) ** 2
     ).any():
         return None
 

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from opelab.estimators.rollouts import rests_on_rollouts
 from opelab.estimators.status import NoEstimate
 from opelab.inference import Margins
 from opelab.inference.scores import effective_size
+from opelab.policies.behavior import with_estimated_behavior
 
 SIGNIFICANT = 3.0  # standard errors by which the mean ratio must fall short of 1
 ROUNDING = 0.0101  # probabilities may be written with two decimals
@@ -111,7 +113,12 @@ def unsupported_share(data: Trajectories, visits: Floats) -> tuple[float, float]
     is_told = data.behavior_dist is not None or data.behavior_reach is not None
     if is_told and (found[0] or data.behavior_is_estimated):
         return found
-    return max(found, shortfall(data, visits))
+    lack = shortfall(data, visits)
+    if lack[0] and data.is_continuous:
+        # Each row's policy may be far from the target, and yet all together cover it.
+        pooled = with_estimated_behavior(replace(data, behavior_probs=None))
+        lack = min(lack, shortfall(pooled, visits))
+    return max(found, lack)
 
 
 def unsupported_masses(data: Trajectories) -> Floats | None:

@@ -67,6 +67,8 @@ def _reason(problem: Problem, ladder: list[Rung], choice: Choice, unsupported: f
         why = "the target is known only at the logged actions, which is too little for a model"
     elif not first.is_model:
         why = "the states are missing, or repeat too seldom for a table"
+    elif rung.depth == 0:
+        why = "a few heavy weights add much noise, and shrinking them changes little else"
     elif first.is_rejected:
         why = "the log shows that its state hides something"
     elif choice.is_forced:

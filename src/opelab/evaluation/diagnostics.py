@@ -10,7 +10,7 @@ from opelab.estimators import Estimate, NoEstimate, Problem
 from opelab.estimators.problem import shared
 from opelab.estimators.representation import modelled, representation
 from opelab.estimators.rollouts import rests_on_rollouts
-from opelab.estimators.simulator import models
+from opelab.estimators.simulator import simulator
 from opelab.estimators.status import Kind
 from opelab.estimators.support import ROUNDING, unsupported, unsupported_share
 from opelab.estimators.unseen import unseen_in_table
@@ -91,7 +91,7 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
 
 def _class_name(problem: Problem) -> str:
     if rests_on_rollouts(problem) and not problem.has_done(representation):
-        return models(problem)[0].moves.basis.name
+        return simulator(problem).moves[0].basis.name
     return representation(problem).basis.name
 
 

@@ -11,7 +11,7 @@ from opelab.data.history import MAX_WINDOW, with_history
 from opelab.data.validation import FLOAT32_SLACK
 from opelab.estimators import Problem
 from opelab.evaluation.catalogue import function_class_named
-from opelab.function_classes import FunctionClass
+from opelab.function_classes import FunctionClass, Tabular
 from opelab.inference import Range
 from opelab.policies.behavior import with_estimated_behavior
 
@@ -40,6 +40,8 @@ def make_problem(
     if isinstance(function_class, str):
         data = as_labels(data) if function_class == "tabular" else data
         function_class = function_class_named(function_class)
+    if isinstance(function_class, Tabular) and data.is_continuous:
+        raise DataError("a table needs discrete actions; use the function class auto")
     if data.behavior_probs is None:
         data = with_estimated_behavior(data, seed)
     data = as_far_as_target_is_known(data)

@@ -3,28 +3,33 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from opelab.data.history import with_history
 from opelab.estimators import FQE, DirectMethod, DoublyRobust, ImportanceSampling, NoEstimate
 from opelab.estimators.cross_fitting import nuisances
-from opelab.estimators.doubly_robust import cross_fitted_wdr, hybrid_status
+from opelab.estimators.doubly_robust import Residuals, cross_fitted_wdr, hybrid_status
 from opelab.estimators.model_scores import model_scores, with_doubts_of_model, with_structural_doubt
 from opelab.estimators.multistep import FEWEST_EFFECTIVE, multistep_scores
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import modelled, representation
 from opelab.estimators.rollouts import rests_on_rollouts, rollout_scores
+from opelab.estimators.shrinkage import DoublyRobustShrinkage, Switch
 from opelab.estimators.status import OK
 from opelab.estimators.weighted_scores import overlap_of
 from opelab.evaluation.markov import Memory, missing_memory, policies_know_more
 from opelab.evaluation.question import as_labels
 from opelab.function_classes import Linear, Neural, Tabular
 from opelab.inference import Scores
-from opelab.inference.ladder import Rung, mixture
+from opelab.inference.ladder import Rung, mixture, reach_of
+from opelab.inference.scores import effective_size
 
 ROWS_PER_STATE = 10  # with fewer, a table with memory is too thin to use
 MAX_WINDOW, MOSTLY = 4, 0.9
+HEAVY = 0.05  # the effective share of the rows, from which weights are worth shrinking
+SHRUNK = 0.7  # of the error, the most that shrinking may leave if it is to be worth its bias
 LEAST_SPREAD = 0.75  # of the model's; two standard errors of one log differ by less
 
 
@@ -66,6 +71,7 @@ def _on_a_model(problem: Problem) -> Iterator[Rung]:
         models = list(_tables(problem))
     else:
         models = [Rung("the debiased model", _debiased_model(problem), is_model=True)]
+    yield from _shrunk(problem, models[0].scores)
     yield from models
     if problem.data.behavior_probs is None:
         return
@@ -76,6 +82,24 @@ def _on_a_model(problem: Problem) -> Iterator[Rung]:
         yield from _multistep(problem, models)
     if hybrid_status(problem) == OK:
         yield _weighted(problem, "WDR", cross_fitted_wdr(problem))
+
+
+def _shrunk(problem: Problem, model: Scores) -> Iterator[Rung]:
+    """Where one step's weights are heavy. What shrinking hides can be seen only through the whole
+    weights, so the interval reaches as far as theirs."""
+    data = problem.data
+    if data.horizon > 1 or data.behavior_probs is None or problem.function_class.is_table_for(data):
+        return
+    if not FEWEST_EFFECTIVE <= model.effective_size <= HEAVY * data.n_episodes:
+        return
+    residuals = Residuals(problem, nuisances(problem).values)
+    for name, estimator in (("DR with shrinkage", DoublyRobustShrinkage()), ("Switch", Switch())):
+        found = estimator.on(problem, residuals)
+        own = Scores.of(found.terms, effective_size(found.weights), groups=data.clusters)
+        if math.hypot(own.standard_error, own.value - model.value) < SHRUNK * model.standard_error:
+            bias = reach_of(model, own).plus(model.bias)
+            scores = replace(own, bias=bias, extreme=model.extreme, structural=model.structural)
+            yield Rung(name, scores, depth=0, is_model=True)
 
 
 def _multistep(problem: Problem, models: list[Rung]) -> Iterator[Rung]:

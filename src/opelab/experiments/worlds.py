@@ -46,16 +46,16 @@ class World(ABC):
 
 class Simulation(World):
     def __init__(self, simulator: Simulator, behavior: Acting, target: Acting) -> None:
-        self._simulator, self._behavior, self.target = simulator, behavior, target
+        self.simulator, self.behavior, self.target = simulator, behavior, target
         self.shape = simulator.shape
         # Whether its episodes take longer to simulate than to read from the disk.
         self.is_slow = not isinstance(simulator.dynamics, FiniteModel)
 
     def episodes(self, n_episodes: int, seed: int) -> Trajectories:
-        return self._simulator.log(self._behavior, self.target, n_episodes, seed)
+        return self.simulator.log(self.behavior, self.target, n_episodes, seed)
 
     def truth(self, gamma: float, max_episodes: int) -> Truth:
-        return self._simulator.truth(self.target, gamma, max_episodes)
+        return self.simulator.truth(self.target, gamma, max_episodes)
 
 
 class Logs(World):

@@ -14,7 +14,6 @@ from opelab.function_classes.features import Fourier
 from opelab.function_classes.inputs import N_FOLDS, Inputs
 
 MANY_ACTIONS = 100  # past this, few of the features could act differently for each
-N_STATE_WAVES = 32
 MOST_SLOPES, ROWS_PER_SLOPE, MAX_MOMENTS = 16, 4, 2 * 10**7
 N_ROUNDS, MOST_FOR_PRIOR = 12, 2000  # of EM, and the actions that it looks at
 
@@ -25,6 +24,7 @@ def are_inputs(data: Trajectories) -> bool:
 
 class ActionEncoder(Protocol):
     kind: ClassVar[str]
+    n_factors: ClassVar[int]  # leading inputs, the action's first, whose products are features
 
     @property
     def width(self) -> int: ...
@@ -38,6 +38,7 @@ class Amounts:
     """A continuous action, standardised. Beyond the logged range it counts as the nearest end."""
 
     kind: ClassVar[str] = "amounts"
+    n_factors: ClassVar[int] = 14
     ends: Floats
     centre: Floats
     scale: Floats
@@ -66,6 +67,7 @@ class Effects:
     """
 
     kind: ClassVar[str] = "effects"
+    n_factors: ClassVar[int] = 5
     popularity: Floats  # (actions,) standardised
     lines: Array  # (folds + 1, actions, signals, 1 + slopes)
 
@@ -122,11 +124,10 @@ class JointInputs(Inputs):
 
     @classmethod
     def about(
-        cls, inputs: Inputs, actions: Array, encoder: ActionEncoder, rng: np.random.Generator
+        cls, inputs: Inputs, actions: Array, encoder: ActionEncoder, waves: Fourier
     ) -> JointInputs:
         """Points past the last of the `actions` repeat it."""
         padded = actions.take(np.arange(len(inputs)), axis=0, mode="clip")
-        waves = Fourier.draw(inputs.width, N_STATE_WAVES, rng)
         return cls(**vars(inputs), actions=padded, action_encoder=encoder, waves=waves)
 
     def __getitem__(self, points: Points) -> Array:

@@ -52,7 +52,7 @@ class Fourier:
         sharpness = np.geomspace(0.5, sharpest, size) / np.sqrt(max(n_inputs, 1))
         frequencies = (rng.normal(size=(n_inputs, size)) * sharpness).astype(np.float32)
         phases = rng.uniform(0, 2 * np.pi, size).astype(np.float32)
-        return cls(frequencies, phases, (2 * variance / size) ** 0.5)
+        return cls(frequencies, phases, (2 * variance / max(size, 1)) ** 0.5)
 
     def __call__(self, inputs: Array) -> Design:
         angles = inputs[:, : len(self.frequencies)] @ self.frequencies + self.phases

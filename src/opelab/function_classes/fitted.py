@@ -83,7 +83,7 @@ def _function_of(arrays: Mapping[str, Array]) -> Callable[..., Floats]:
         states = encode(observations)
         own = acting(states, np.asarray(actions), np.full(len(states), N_FOLDS))
         encoded = np.concatenate([own, states], axis=1, dtype=np.float32)
-        design = np.hstack(joint_blocks(features, waves, acting.width, encoded))
+        design = np.hstack(joint_blocks(features, waves, acting, encoded))
         return design @ arrays["coefficients"][:, 0]
 
     def at_each(observations: Array) -> Floats:

@@ -8,27 +8,38 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from opelab.data.arrays import Array, Bools, Floats, Ints, unit_of
+from opelab.data.arrays import Array, Bools, Floats, Ints, compiled, frozen, unit_of
 from opelab.data.target import Target
-from opelab.function_classes.action_inputs import Effects, JointInputs
+from opelab.function_classes.action_inputs import ActionEncoder, Effects, JointInputs
 from opelab.function_classes.basis import Lookup, Moment, Points, Ridge, Rows, Solver
 from opelab.function_classes.dense import DenseBasis, RidgeSolver, in_own_units, restored
 from opelab.function_classes.features import Design, Features, Fourier
 from opelab.function_classes.inputs import MAX_INPUTS
 
-MOST_FACTORS = 14  # the leading inputs, whose products in pairs are features
 
-
-def joint_blocks(features: Features, waves: Fourier, n_acting: int, encoded: Array) -> list[Array]:
+def joint_blocks(
+    features: Features, waves: Fourier, acting: ActionEncoder, encoded: Array
+) -> list[Array]:
     """What ignores the action comes first. With the products a quadratic is exact."""
-    acting, states = encoded[:, :n_acting], encoded[:, n_acting:]
-    factors, learned = encoded[:, :MOST_FACTORS], features(encoded)
-    first, second = np.triu_indices(factors.shape[1])
+    own, states, learned = *np.split(encoded, [acting.width], axis=1), features(encoded)
     return [
         *(np.ones((len(encoded), 1), np.float32), states[:, :MAX_INPUTS], waves(states)),
-        *(acting, factors[:, first] * factors[:, second]),
+        *(own, _products(frozen(encoded), min(acting.n_factors, encoded.shape[1]))),
         learned.toarray() if sparse.issparse(learned) else learned,
     ]
+
+
+@compiled
+def _products(inputs: Array, n_factors: int) -> Array:
+    """Of the leading inputs, in pairs."""
+    products = np.empty((len(inputs), n_factors * (n_factors + 1) // 2), dtype=np.float32)
+    for row in range(len(inputs)):
+        column = 0
+        for first in range(n_factors):
+            for second in range(first + 1):
+                products[row, column] = inputs[row, first] * inputs[row, second]
+                column += 1
+    return products
 
 
 class JointBasis(DenseBasis):
@@ -41,7 +52,7 @@ class JointBasis(DenseBasis):
 
     def _blocks(self, encoded: Array) -> list[Array]:
         inputs = self.inputs
-        return joint_blocks(self.features, inputs.waves, inputs.action_encoder.width, encoded)
+        return joint_blocks(self.features, inputs.waves, inputs.action_encoder, encoded)
 
     def design_of(self, encoded: Array) -> Design:
         return np.concatenate(self._blocks(encoded), axis=1, dtype=np.float32)

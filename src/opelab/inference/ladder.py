@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from opelab.data.arrays import divide, norm
-from opelab.inference.scores import Margins, Scores
+from opelab.inference.scores import NONE, Margins, Scores
 
 # In standard errors of a gap: beyond the first a higher rung may be worth its variance, and beyond
 # the second it contradicts the lower. A smaller bias is left to the interval.
@@ -162,17 +162,22 @@ def _what_may_remain(chosen: Rung, ordered: Sequence[Rung]) -> Margins:
     nothing say how far off it can be."""
     if chosen.depth == math.inf:
         return Margins()
-    value, error = chosen.scores.value, chosen.scores.standard_error
-
-    def reach(other: Scores) -> Margins:
-        further, gap = 2 * (other.standard_error - error), other.value - value
-        return Margins(further - gap, further + gap).plus(other.structural).at_least(Margins())
-
-    reaches = (reach(rung.scores) for rung in ordered if rung.depth == math.inf)
+    value = chosen.scores.value
+    reaches = (
+        reach_of(x.scores, chosen.scores, x.scores.structural)
+        for x in ordered
+        if x.depth == math.inf
+    )
     most = min(reaches, key=sum, default=Margins(math.inf, math.inf))
     if chosen.is_rejected:
         return most
     return Margins.toward(REMAINING * (value - ordered[0].scores.value)).at_most(most)
+
+
+def reach_of(other: Scores, own: Scores, beyond: Margins = NONE) -> Margins:
+    """How far past its own sampling doubt an estimate must reach to go as far as the other."""
+    further, gap = 2 * (other.standard_error - own.standard_error), other.value - own.value
+    return Margins(further - gap, further + gap).plus(beyond).at_least(Margins())
 
 
 def differences(one: Sequence[Rung], other: Sequence[Rung]) -> list[Rung]:

@@ -4,7 +4,7 @@ None of the libraries that it may come from is imported.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,9 +31,18 @@ class Gaussian:
         return on_arrays(self.mean)(observations), self.std
 
 
+@dataclass(frozen=True)
+class Replay:
+    """Behaviour policies that play whole episodes in turn, as they fill a buffer in training."""
+
+    policies: Sequence[Any]
+
+
 def as_actor(source: Any) -> Actor:
     """From one action for all states, a function or torch module, or an algorithm of d3rlpy or
     Stable-Baselines3."""
+    if isinstance(source, Replay):
+        raise DataError("a Replay can make a log, but is not one policy; evaluate each alone")
     if is_constant(source):
         action = _constant(source)
         return lambda seen: Normal.of(np.tile(action, (len(seen), 1)))

@@ -12,9 +12,11 @@ from opelab.data import Trajectories
 from opelab.data.arrays import Array, Floats, Ints, chunks, factorize, log, sum_by
 from opelab.data.states import number_states
 from opelab.function_classes import BestHeldOut
+from opelab.function_classes.action_inputs import are_inputs
 from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal, rows_of_frequent_actions
 from opelab.policies.classifiers import Labelled, classifier
 from opelab.policies.density import Density
+from opelab.policies.many_actions import logged_propensities
 
 MAX_ROWS, MAX_PROBABILITIES = 100_000, 10**7  # that a model learns from
 MAX_KEPT_PROBABILITIES = 3 * 10**7  # past this only the logged action's is kept
@@ -56,6 +58,10 @@ def _density(data: Trajectories, folds: Ints, rng: np.random.Generator) -> Estim
 
 
 def _probabilities(data: Trajectories, folds: Ints, rng: np.random.Generator) -> Estimated:
+    is_kept = data.n_rows * data.n_actions <= MAX_KEPT_PROBABILITIES
+    if are_inputs(data) and not is_kept and data.allowed is None:
+        method, logged = logged_propensities(data, folds, rng)
+        return method, {"behavior_probs": logged}
     n_sampled = min(data.n_rows, MAX_ROWS, MAX_PROBABILITIES // data.n_actions)
     sample = np.sort(rng.choice(data.n_rows, n_sampled, replace=False))
     if data.space is None or BestHeldOut().is_table_for(data):
@@ -77,7 +83,6 @@ def _probabilities(data: Trajectories, folds: Ints, rng: np.random.Generator) ->
         def model(rows: Ints) -> Array:
             return _among_allowed(data, rows, classify(predictors(rows), folds[rows]))
 
-    is_kept = data.n_rows * data.n_actions <= MAX_KEPT_PROBABILITIES
     logged, kept = np.empty(data.n_rows), []
     for at in chunks(data.n_rows, max(data.n_actions, 32)):
         probs = model(np.arange(at.start, at.stop))

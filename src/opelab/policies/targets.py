@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 
 from opelab.configs import imported
-from opelab.data import DataError, StateSpace, Trajectories
-from opelab.data.arrays import Array, Floats, Ints, unmasked
-from opelab.data.continuous import Normal
+from opelab.data import DataError, Trajectories
+from opelab.data.arrays import Floats, Ints, unmasked
 from opelab.data.reading.action_labels import is_whole
 from opelab.data.states import UNKNOWN
 from opelab.data.target import Choices, Everywhere, Probabilities, Target
 from opelab.data.validation import check_size
 from opelab.policies.action_sets import by_name, by_position, spread, with_same_actions
-from opelab.policies.actors import as_actor, ask_actor, is_constant, is_plain_function
 from opelab.policies.answers import Answer, ask, names_in
+from opelab.policies.attachment import BATCH, giver, require_states, with_policy
 from opelab.policies.basic import Policy
 from opelab.policies.coercion import as_policy
-from opelab.policies.fitted_classifier import classifier_of, classifier_policy
+from opelab.policies.continuous_targets import with_continuous_target
+from opelab.policies.fitted_models import classifier_of, fitted_policy
 from opelab.policies.table_file import read_policy_table
 
-BATCH = 65_536  # observations in one call of a user's policy
 FROM_COLUMNS = "columns:"
 
 
@@ -43,17 +42,19 @@ def with_target(data: Trajectories, target: Any) -> Trajectories:
         module, _, attributes = target.partition(":")
         target = imported(module.removesuffix(".py"), attributes)
     if data.is_continuous:
-        return _from_actor(data, target)
+        return with_continuous_target(data, target)
     if isinstance(target, str) and target.casefold() == "uniform":
         return _uniform(data)
     if classifier := classifier_of(target):
         return _from_classifier(data, *classifier)
     if isinstance(target, str | os.PathLike) or hasattr(target, "columns"):
-        _require_states(data, "a table")
+        require_states(data, "a table")
         names, by_state = read_policy_table(target, data)
         data, labels = by_name(data, names)
         by_state = spread(by_state, labels, data.labels)
-        return _with(data, _at_rows([Probabilities(by_state)], data.numbered_states()[1]), None)
+        return with_policy(
+            data, _at_rows([Probabilities(by_state)], data.numbered_states()[1]), None
+        )
     if callable(target):
         policy = as_policy(target)  # another function only for a torch module, which takes arrays
         has_names = data.source is not None and data.source.has_named_features
@@ -79,7 +80,9 @@ def _from_columns(data: Trajectories, family: str) -> Trajectories:
     other = data.source.for_target(family)
     check_unchanged(data, other)
     data, other = with_same_actions([data, other])
-    return replace(_with(data, other.target, None), logged_target_probs=other.logged_target_probs)
+    return replace(
+        with_policy(data, other.target, None), logged_target_probs=other.logged_target_probs
+    )
 
 
 def _uniform(data: Trajectories) -> Trajectories:
@@ -88,7 +91,7 @@ def _uniform(data: Trajectories) -> Trajectories:
             f"The target is uniform over those of the {data.n_actions} actions that a row allows."
         )
         data = replace(data, notes=(*data.notes, note))
-        return _with(data, Probabilities(allowed / allowed.sum(axis=1, keepdims=True)), None)
+        return with_policy(data, Probabilities(allowed / allowed.sum(axis=1, keepdims=True)), None)
     logged = np.bincount(data.actions, minlength=data.n_actions) > 0
     note = f"The target is uniform over the {logged.sum()} distinct logged actions."
     return _everywhere(replace(data, notes=(*data.notes, note)), logged / logged.sum())
@@ -110,7 +113,7 @@ def _from_numbers(data: Trajectories, target: Any) -> Trajectories:
             f"this {type(target).__name__} is no target; give a probability for each action, a row "
             "of them for each state, a table or a callable. An `action_dist` goes to read_logs"
         )
-    _require_states(data, "an array by state")
+    require_states(data, "an array by state")
     space = data.numbered_states()[0]
     states = space.observations(np.arange(space.size))
     is_by_number = states.ndim == 1 and states.dtype.kind in "iuf" and states.min() >= 0
@@ -125,8 +128,8 @@ def _from_numbers(data: Trajectories, target: Any) -> Trajectories:
 
 
 def _from_classifier(data: Trajectories, model: Any, method: str) -> Trajectories:
-    _require_states(data, "a classifier")
-    policy = classifier_policy(model, method, data.numbered_states()[0])
+    require_states(data, "a classifier")
+    policy = fitted_policy(model, method, data.numbered_states()[0])
     classes = list(model.classes_)
     # Some libraries need the actions numbered from 0 for training, which loses their names.
     if classes == list(range(data.n_actions)) and list(map(str, classes)) != list(data.labels):
@@ -143,7 +146,7 @@ def _from_classifier(data: Trajectories, model: Any, method: str) -> Trajectorie
 def _from_policy(
     data: Trajectories, policy: Policy, classes: Sequence[object] = (), *, takes_frame: bool = False
 ) -> Trajectories:
-    _require_states(data, "a callable")
+    require_states(data, "a callable")
     space, states = data.numbered_states()
     # A state that is only ever reached, such as a goal, may be one that the policy does not know.
     row_of_state = np.full(space.size, UNKNOWN)
@@ -170,11 +173,11 @@ def _from_policy(
     if new := [x for x, mass in zip(actions, wanted, strict=True) if mass and x not in logged]:
         note = f"The target takes actions that the log never does: {', '.join(new)[:200]}."
         wider = replace(wider, notes=(*wider.notes, note))
-    as_given = _giver(space, frame)
+    as_given = giver(space, frame)
     off_the_log = as_given and (
         lambda seen: ask(policy, as_given(seen), len(seen), actions).among(actions, labels)
     )
-    return _with(wider, target, off_the_log)
+    return with_policy(wider, target, off_the_log)
 
 
 def _at_rows(batches: list[Target], places: Ints) -> Target:
@@ -189,52 +192,7 @@ def _at_rows(batches: list[Target], places: Ints) -> Target:
     return Probabilities(table[places])
 
 
-def _from_actor(data: Trajectories, source: Any) -> Trajectories:
-    """Each row is asked, since one answer may be a draw."""
-    if is_constant(source):
-        constant = as_actor(source)
-        return _with(data, constant(data.actions), constant)
-    actor, is_function = as_actor(source), is_plain_function(source)
-    _require_states(data, "a callable")
-    (space, states), table = data.numbered_states(), data.source
-    takes_frame = table is not None and table.has_named_features and is_function
-    frame = table.states_frame(data, np.arange(data.n_rows)) if table and takes_frame else None
-
-    def answer_to(at: slice) -> Normal:
-        seen = (
-            space.as_given(states[at]) if frame is None else frame.iloc[at].reset_index(drop=True)
-        )
-        return ask_actor(actor, seen, len(states[at]))
-
-    answers = [answer_to(slice(x, x + BATCH)) for x in range(0, data.n_rows, BATCH)]
-    mean, std = (np.concatenate([getattr(x, part) for x in answers]) for part in ("mean", "std"))
-    as_given = _giver(space, frame)
-    off_the_log = as_given and (lambda seen: ask_actor(actor, as_given(seen), len(seen)))
-    return _with(data, replace(answers[0], mean=mean, std=std), off_the_log)
-
-
-def _giver(space: StateSpace, frame: Any) -> Callable[[Array], Any] | None:
-    """From features off the log to what the policy takes, if they are all plain numbers."""
-    if space.features is None or space.has_categories:
-        return None
-    if frame is None:
-        return np.asarray
-    columns, kind = frame.columns, type(frame)
-    are_floats = all(x.kind == "f" for x in frame.dtypes)
-    return (lambda seen: kind(seen, columns=columns)) if are_floats else None
-
-
-def _require_states(data: Trajectories, what: str) -> None:
-    if data.space is None:
-        problem = f"{what} as the target needs states: a 'state' column or 'obs_*' columns."
-        raise DataError(" ".join([problem, *data.notes]))  # which may say why it has none
-
-
 def _everywhere(data: Trajectories, probs: Floats) -> Trajectories:
-    return _with(data, Everywhere(probs, data.n_rows), lambda seen: Everywhere(probs, len(seen)))
-
-
-def _with(
-    data: Trajectories, target: Target, policy: Callable[[Array], Target] | None
-) -> Trajectories:
-    return replace(data, target=target, target_policy=policy, logged_target_probs=None)
+    return with_policy(
+        data, Everywhere(probs, data.n_rows), lambda seen: Everywhere(probs, len(seen))
+    )

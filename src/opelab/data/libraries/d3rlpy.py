@@ -25,12 +25,12 @@ Episode = tuple[Any, Any, Any, Any]
 
 def from_buffer(buffer: Any) -> Columns:
     space = getattr(getattr(buffer, "dataset_info", None), "action_space", None)
-    is_continuous = getattr(space, "name", None) == "CONTINUOUS"
+    is_continuous = layout.declared_continuous(getattr(space, "name", None))
     return from_episodes(buffer.episodes, type(buffer).__name__ != "MDPDataset", is_continuous)
 
 
 def from_episodes(
-    episodes: Iterable[Any], may_be_joined: bool = True, is_continuous: bool = False
+    episodes: Iterable[Any], may_be_joined: bool = True, is_continuous: bool | None = None
 ) -> Columns:
     fields = ((e.observations, e.actions, e.rewards, e.terminated) for e in episodes)
     return _columns(fields, may_be_joined, is_continuous)
@@ -56,7 +56,7 @@ def _episodes(file: Mapping[str, Any]) -> Iterator[Episode]:
 
 
 def _columns(
-    episodes: Iterable[Episode], may_be_joined: bool, is_continuous: bool = False
+    episodes: Iterable[Episode], may_be_joined: bool, is_continuous: bool | None = None
 ) -> Columns:
     observations, actions, rewards, terminated = [], [], [], []
     for number, (seen, taken, earned, ended) in enumerate(episodes):

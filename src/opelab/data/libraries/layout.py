@@ -77,14 +77,17 @@ def action_rows(values: Any, name: str) -> Array:
     return rows
 
 
-def typed_actions(rows: Sequence[Array], is_continuous: bool = False) -> Array:
+def typed_actions(rows: Sequence[Array], is_continuous: bool | None = None) -> Array:
     """Those of some episodes: (rows,) whole numbers, or (rows, dimensions) of amounts. Unless the
     dataset says otherwise, single whole floats are discrete: D4RL casts actions to float32."""
     if len({part.shape[1] for part in rows}) > 1:
         raise DataError("the actions differ in their dimensions between episodes; make them alike")
     actions = np.concatenate(rows)
     is_float = actions.dtype.kind == "f"
-    if is_continuous or (is_float and (actions.shape[1] > 1 or (actions % 1).any())):
+    fractions = actions[actions % 1 != 0] if is_float else ()
+    if is_continuous is False and len(fractions):
+        raise DataError(f"the actions are said to be discrete, yet one is {fractions[0]:g}")
+    if is_continuous or (is_float and (actions.shape[1] > 1 or len(fractions))):
         return actions.astype(np.float64)
     if actions.shape[1] != 1:
         raise DataError(
@@ -98,6 +101,11 @@ def discrete_actions(values: Any, name: str) -> Ints:
     if (actions := typed_actions([action_rows(values, name)])).ndim > 1:
         raise continuous_actions(f"'{name}' holds {actions[0].tolist()}")
     return actions
+
+
+def declared_continuous(kind: object) -> bool | None:
+    """From the name that a library gives its kind of actions."""
+    return {"box": True, "continuous": True, "discrete": False}.get(str(kind).lower())
 
 
 def behavior_column(actions: Array) -> str:

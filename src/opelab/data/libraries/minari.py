@@ -21,7 +21,9 @@ def from_dataset(dataset: Any) -> Columns:
         (episode.id, {field: getattr(episode, field) for field in FIELDS})
         for episode in dataset.iterate_episodes()
     )
-    return _columns(episodes, type(getattr(dataset, "action_space", None)).__name__ == "Box")
+    return _columns(
+        episodes, layout.declared_continuous(type(getattr(dataset, "action_space", None)).__name__)
+    )
 
 
 def from_folder(path: Path) -> Columns | None:
@@ -65,10 +67,10 @@ def metadata_in(folder: Path) -> Mapping[str, Any]:
     return metadata if isinstance(metadata, dict) else {}
 
 
-def _is_box(metadata: Mapping[str, Any]) -> bool:
+def _is_box(metadata: Mapping[str, Any]) -> bool | None:
     space = metadata.get("action_space")
     space = json.loads(space) if isinstance(space, str) else space
-    return isinstance(space, dict) and space.get("type") == "Box"
+    return layout.declared_continuous(isinstance(space, dict) and space.get("type"))
 
 
 def _checked_ids(names: list[str], metadata: Mapping[str, Any]) -> list[int]:
@@ -123,7 +125,9 @@ def _without_jpeg(node: Any) -> Any:
     return node
 
 
-def _columns(episodes: Iterable[tuple[int, Mapping[str, Any]]], is_continuous: bool) -> Columns:
+def _columns(
+    episodes: Iterable[tuple[int, Mapping[str, Any]]], is_continuous: bool | None
+) -> Columns:
     ids, observations, actions, rewards, terminated = [], [], [], [], []
     for number, episode in episodes:
         try:

@@ -19,7 +19,7 @@ from opelab.errors import DataError
 
 def from_mapping(source: Mapping[str, Any]) -> Columns:
     taken = layout.action_rows(entry(source, "action"), "action")
-    actions = layout.typed_actions([taken], str(source.get("action_type")) == "continuous")
+    actions = layout.typed_actions([taken], layout.declared_continuous(source.get("action_type")))
     rows = len(actions)
     width = layout.count(source["step_per_trajectory"], "step_per_trajectory")
     if rows % width:

@@ -21,9 +21,11 @@ class Findings:
 
 def findings(result: Evaluation) -> Findings:
     figures, level = result.diagnostics, f"{100 * result.diagnostics['level']:g}%"
-    episodes, steps, actions = (
-        counted(figures[f"n_{x}s"], x) for x in ("episode", "step", "action")
-    )
+    episodes, steps = (counted(figures[f"n_{x}s"], x) for x in ("episode", "step"))
+    if (n_dimensions := figures["action_dimensions"]) is None:
+        actions = counted(figures["n_actions"], "action")
+    else:
+        actions = f"a continuous action of {counted(n_dimensions, 'dimension')}"
     episodes += f" in {counted(figures['n_clusters'], 'cluster')}" if figures["n_clusters"] else ""
     setting = (
         f"{episodes}, {steps}, {actions}. "

@@ -1,7 +1,8 @@
-"""A classifier in scikit-learn's style as a policy. It knows its own actions and features."""
+"""A model in scikit-learn's style as a policy. It knows its own features, and maybe actions."""
 
 import re
 from collections.abc import Callable
+from inspect import ismethod
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,15 @@ def classifier_of(target: Any) -> tuple[Any, str] | None:
     return (model, method) if method else None
 
 
-def classifier_policy(model: Any, method: str, space: StateSpace) -> Callable[[Any], Array]:
-    """Its probabilities are in the order of `classes_`."""
+def regressor_of(target: Any) -> Any:
+    """The model, from itself or its `predict`. d3rlpy's algorithms look alike, but can sample."""
+    model = target.__self__ if ismethod(target) and target.__name__ == "predict" else target
+    is_regressor = hasattr(model, "predict") and hasattr(model, "get_params")
+    return model if is_regressor and not hasattr(model, "sample_action") else None
+
+
+def fitted_policy(model: Any, method: str, space: StateSpace) -> Callable[[Any], Array]:
+    """A classifier's probabilities are in the order of `classes_`."""
     names = list(getattr(model, "feature_names_in_", ()))
     places = _places(names, space)
 
@@ -38,7 +46,8 @@ def classifier_policy(model: Any, method: str, space: StateSpace) -> Callable[[A
         else:
             inputs = np.array(columns, dtype=None if is_array else object).T
         answer = np.asarray(getattr(model, method)(inputs))
-        return answer if method == "predict_proba" else answer.reshape(-1, 1) == model.classes_
+        is_choice = method == "predict" and hasattr(model, "classes_")
+        return answer.reshape(-1, 1) == model.classes_ if is_choice else answer
 
     return policy
 

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: dosing
+
+n_seeds: 20

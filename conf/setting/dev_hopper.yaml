@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: hopper
+
+n_seeds: 4

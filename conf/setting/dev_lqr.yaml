@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: lqr
+
+n_seeds: 20

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /env: pendulum
+
+n_seeds: 4

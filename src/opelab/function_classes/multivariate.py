@@ -1,0 +1,59 @@
+"""A regression of several labels, which can be asked at states off the log."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from opelab.data.arrays import Array, Floats, Ints, divide
+from opelab.function_classes.base import Examples, FunctionClass
+from opelab.function_classes.basis import Basis, Regression
+from opelab.function_classes.inputs import Inputs
+from opelab.function_classes.learned import LearnedBasis
+from opelab.function_classes.linear import Linear
+
+ROUNDING = 1e-5  # of a label's spread, in single precision
+
+
+class Fit(NamedTuple):
+    basis: Basis
+    thetas: Floats  # (size, labels)
+
+    @classmethod
+    def learned(
+        cls, kind: FunctionClass, inputs: Inputs, examples: Examples, rng: np.random.Generator
+    ) -> Fit:
+        """Its features are learned for what a fit without them leaves."""
+        judged = replace(examples, n_of_metrics=examples.labels.shape[1] - 1, is_sequential=False)
+        plain = cls.on(Linear("raw").learn(inputs, judged, rng), examples)
+        left = divide(plain.residuals(examples), examples.labels.std(axis=0))
+        if not (left := left * (left.std(axis=0) > ROUNDING)).any():
+            return plain
+        return cls.on(kind.learn(inputs, replace(judged, labels=left), rng), examples)
+
+    @classmethod
+    def on(cls, basis: Basis, examples: Examples) -> Fit:
+        regression = Regression(basis, examples.points, examples.actions, examples.weights)
+        solve, means = basis.solver(regression.gram, basis.reward_ridge), examples.labels.mean(0)
+        thetas = np.column_stack([solve(regression.sums(x)) for x in (examples.labels - means).T])
+        return cls(basis, thetas + np.outer(basis.constant, means))
+
+    def at(self, points: Ints, actions: Array) -> Floats:
+        """(points, labels)."""
+        chunks = self.basis.in_chunks(points)
+        return np.vstack([rows.at(self.thetas, actions[at]) for at, rows in chunks])
+
+    def residuals(self, examples: Examples) -> Floats:
+        return examples.labels - self.at(examples.points, examples.actions)
+
+    def __call__(self, features: Floats, actions: Array) -> Floats:
+        """The same at other states."""
+        assert isinstance(self.basis, LearnedBasis)
+        elsewhere = self.basis.on(self.basis.inputs.off_the_log(features, actions))
+        return elsewhere.rows(slice(None)).at(self.thetas, actions)
+
+
+def mean_of(fits: list[Fit], features: Floats, actions: Array) -> Floats:
+    if all(fit.basis is fits[0].basis for fit in fits):
+        return Fit(fits[0].basis, np.mean([fit.thetas for fit in fits], axis=0))(features, actions)
+    return np.mean([fit(features, actions) for fit in fits], axis=0)
