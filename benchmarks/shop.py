@@ -10,7 +10,7 @@ N_FEATURES, N_TASTES, N_SHELVES = 10, 4, 50
 @dataclass
 class Shop:
     """A click is likelier for a good item that suits the visitor's tastes, which are the first
-    features. The log's policy picks a shelf that roughly suits, and then an item by its popularity."""
+    features. The log's policy picks a shelf that roughly suits, then an item by popularity."""
 
     n_items: int
     skew: float = 1.0  # of the log's policy; at 0 it is uniform

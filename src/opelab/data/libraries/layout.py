@@ -84,7 +84,7 @@ def typed_actions(rows: Sequence[Array], is_continuous: bool | None = None) -> A
         raise DataError("the actions differ in their dimensions between episodes; make them alike")
     actions = np.concatenate(rows)
     is_float = actions.dtype.kind == "f"
-    fractions = actions[actions % 1 != 0] if is_float else ()
+    fractions = actions[actions % 1 != 0] if is_float else np.empty(0)
     if is_continuous is False and len(fractions):
         raise DataError(f"the actions are said to be discrete, yet one is {fractions[0]:g}")
     if is_continuous or (is_float and (actions.shape[1] > 1 or len(fractions))):
