@@ -92,10 +92,12 @@ def cut_at_random(data, chance, seed=0, keep_final_states=False):
     after_cut = data.states[np.minimum(data.first_rows + lengths, data.n_rows - 1)]
     return Trajectories(
         offsets=offsets_of(lengths),
+        target_policy=data.target_policy if data.is_continuous else None,
         actions=data.actions[kept],
         rewards=data.rewards[kept],
         target=data.target[kept],
-        behavior_dist=data.behavior_dist[kept],
+        behavior_probs=data.behavior_probs[kept],
+        behavior_dist=None if data.is_continuous else data.behavior_dist[kept],
         space=data.space,
         states=data.states[kept],
         final_states=np.where(was_cut, after_cut, data.final_states) if keep_final_states else None,

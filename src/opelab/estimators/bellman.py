@@ -86,10 +86,15 @@ class Bellman:
     @cached_property
     def rewards(self) -> list[Floats]:
         """Each period's fit."""
+        return with_least_stable_ridge(self._fitted_rewards, self.basis.reward_ridge)
+
+    def _fitted_rewards(self, ridge: Ridge) -> list[Floats]:
         basis, parts = self.basis, self.sums.rewards
         gram, sums = total(parts)
-        pooled = basis.solver(gram, basis.reward_ridge)(sums)
+        pooled = basis.solver(gram, ridge)(sums)
         level = self.problem.mean_reward * basis.constant
+        if self.problem.data.is_continuous:  # it may be asked far from the logged actions
+            self._check(level + pooled, level + pooled, self.n_steps - 1)
         if len(parts) == 1:
             return [level + pooled]
         solvers = (basis.solver(part.gram, self.periods.ridge) for part in parts)
@@ -133,7 +138,7 @@ class Bellman:
             return
         problem, n_steps = self.problem, self.n_steps - step
         theta, n_rewards = gain, problem.gamma ** (n_steps - 1) + 1e-4
-        if len(self.rewards) > 1:
+        if len(self.sums.rewards) > 1:
             theta, n_rewards = q, problem.duration(n_steps)
         values = self.lookahead.values(theta, self.log.following[self._probes])
         if not np.abs(values).max() <= 2 * n_rewards * problem.largest_reward:

@@ -89,10 +89,12 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
     return figures
 
 
-def _class_name(problem: Problem) -> str:
+def _class_name(problem: Problem) -> str | None:
     if rests_on_rollouts(problem) and not problem.has_done(representation):
         return simulator(problem).moves[0].basis.name
-    return representation(problem).basis.name
+    with suppress(NoEstimate):
+        return representation(problem).basis.name
+    return None
 
 
 def describe(figures: Mapping[str, Any]) -> list[str]:

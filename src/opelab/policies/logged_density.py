@@ -56,7 +56,9 @@ def _with_masses(data: Trajectories, model: Density) -> Trajectories:
     masses, densities = (model.log_densities(rows, is_censored=x) for x in (True, False))
     of_mass, of_density = (float(np.median(np.abs(given[rows] - x))) for x in (masses, densities))
     usual = np.median(np.abs(given[inner] - model.log_densities(inner))) if len(inner) else np.inf
-    is_mass = of_mass <= min(3 * usual + 0.05, 1.5 * of_density + 0.02)
+    noise = 0.05 + SIGNIFICANT / data.n_rows**0.5  # in the model's tails
+    is_density = of_density <= 2 * usual + noise and max(2 * of_density, noise) < of_mass
+    is_mass = not is_density and of_mass <= 3 * usual + noise
     is_impossible = (data.behavior_probs[model.sides.all(axis=1)] > 1 + FLOAT32_SLACK).any()
     if not is_impossible and (is_mass or usual > CLOSE or len(rows) < FEWEST):
         return data
@@ -68,6 +70,6 @@ def _with_masses(data: Trajectories, model: Density) -> Trajectories:
         remedy = "give both policies' chance of reaching the bound, or the target's mean and spread"
         raise DataError(f"{problem}; {remedy}", column=COLUMN, place=data.locate(int(rows[0])))
     # The ratio of a tail to its density hardly depends on the model.
-    given[rows] = masses + (given[rows] - densities) * (of_density <= 2 * usual + 0.05)
+    given[rows] = masses + (given[rows] - densities) * is_density
     note = f"{problem}. Those probabilities were estimated."
     return replace(data, behavior_probs=np.exp(given), notes=(*data.notes, note))
