@@ -18,7 +18,7 @@ from opelab.data.arrays import Floats, divide, norm
 from opelab.data.continuous import Normal
 from opelab.estimators.influence import stepwise_influence
 from opelab.estimators.weights import RowWeights, StepWeights
-from opelab.inference import Margins, Samples
+from opelab.inference import Margins, Samples, Scores
 
 WIDER = math.sqrt(2)
 FEWEST_EFFECTIVE, MOST_BANDWIDTHS = 30, 16
@@ -76,8 +76,13 @@ def weights_at(data: Trajectories, bandwidth: Floats) -> StepWeights:
     return StepWeights(data, RowWeights.of(data, bandwidth), Samples.whole(data))
 
 
-def smoothing_bias(value: float, with_wider_kernel: float) -> Margins:
-    return Margins.toward(BIAS_OF_GAP * float(np.nan_to_num(value - with_wider_kernel)))
+def smoothing_bias(scores: Scores, with_wider_kernel: float, n_dimensions: int) -> Margins:
+    """With the noise in that gap (Calonico, Cattaneo and Titiunik, 2014), whose share of the
+    variance follows from the integrals of the two kernels' products."""
+    share = 1 + 0.5 ** (n_dimensions / 2) - 2 * (2 / 3) ** (n_dimensions / 2)
+    noise = math.sqrt(share) * float(np.nan_to_num(scores.standard_error, posinf=0))
+    gap = float(np.nan_to_num(scores.value - with_wider_kernel))
+    return Margins.toward(BIAS_OF_GAP * gap).plus(Margins(noise, noise))
 
 
 def spread_about_target(data: Trajectories) -> Floats:

@@ -58,10 +58,8 @@ class Corrector:
         return Smoothed(scores.value, scores.standard_error, scores.effective_size)
 
     def smoothing_bias(self, bandwidth: Floats) -> Margins:
-        """With the noise in that estimate of it (Calonico, Cattaneo and Titiunik, 2014)."""
         own, wider = (self(self._problem.data.fresh_ratios(x * bandwidth)) for x in (1, WIDER))
-        noise = np.nan_to_num(own.minus(wider).standard_error, posinf=0)
-        return smoothing_bias(own.value, wider.value).plus(Margins(noise, noise))
+        return smoothing_bias(own, wider.value, len(bandwidth))
 
 
 def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:

@@ -55,7 +55,9 @@ def allowing_for_smoothing(
 ) -> Scores:
     if not problem.data.needs_kernel:
         return scores
-    bias = smoothing_bias(scores.value, value_with(_wider_weights(problem)))
+    bias = smoothing_bias(
+        scores, value_with(_wider_weights(problem)), problem.data.actions.shape[1]
+    )
     return replace(scores, bias=scores.bias.plus(bias))
 
 

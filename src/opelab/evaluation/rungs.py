@@ -126,8 +126,9 @@ def _weighted(problem: Problem, name: str, scores: Scores) -> Rung:
     is_missing = overlap_of(problem, problem.step_weights, True).missing > 0
     is_sound = scores.effective_size >= FEWEST_EFFECTIVE and not is_missing
     # A kernel on every step may have to be so wide that it weighs for another policy.
-    is_sound &= not (problem.data.needs_kernel and sum(scores.bias) > scores.standard_error)
-    return Rung(name, scores, math.inf, has_given_out=not is_sound)
+    is_smoothed = problem.data.needs_kernel
+    is_sound &= not (is_smoothed and np.ptp(scores.bias) > scores.standard_error)
+    return Rung(name, scores, math.inf, has_given_out=not is_sound, is_smoothed=is_smoothed)
 
 
 def _model_scores(problem: Problem) -> Scores:

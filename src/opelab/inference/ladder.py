@@ -30,6 +30,7 @@ class Rung(NamedTuple):
     is_model: bool = False
     is_rejected: bool = False  # the log shows that more matters
     has_given_out: bool = False  # its weights are too few to check anything
+    is_smoothed: bool = False  # its weights are those of a policy near the target
 
 
 class Choice(NamedTuple):
@@ -75,7 +76,8 @@ def climb(rungs: Sequence[Rung]) -> Choice:
     _, index, gaps = min(options)
     rung, bias = standing[index], _bias_of(gaps)
     own_bias = rung.scores.bias
-    if top and gaps:  # it is a guess, and gives way as far as weights on every step can check it
+    # It is a guess, and gives way as far as exact weights on every step can check it.
+    if top and gaps and not top[0].is_smoothed:
         checked = _audible(gaps[-1].noise, GUESS_REACH * rung.scores.standard_error)
         own_bias = _between(own_bias, top[0].scores.bias, checked)
     is_forced = sound[0].is_rejected or options[0][1] > 0
@@ -193,6 +195,7 @@ def differences(one: Sequence[Rung], other: Sequence[Rung]) -> list[Rung]:
             scores=a.scores.minus(b.scores),
             is_rejected=a.is_rejected or b.is_rejected,
             has_given_out=a.has_given_out or b.has_given_out,
+            is_smoothed=a.is_smoothed or b.is_smoothed,
         )
         for a, b in pairs
     ]
