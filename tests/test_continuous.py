@@ -188,7 +188,7 @@ def test_a_dose_is_valued_within_a_narrow_interval():
     target = Gaussian(dosing.needed)
     data = simulator.log(Gaussian(dosing.by_weight, 18.0), target, 4000, 0)
     auto, truth = opelab.evaluate(data, estimators="auto")["auto"], -(90**3 - 20**3) / 210 / 8100
-    assert auto.lower < truth < auto.upper < auto.lower + 0.15
+    assert auto.lower < truth < auto.upper < auto.lower + 0.2
 
 
 @pytest.mark.parametrize("by_columns", [False, True])
@@ -287,3 +287,51 @@ def test_mdp_falls_back_where_a_feature_is_missing():
     data = replace(data, space=replace(data.space, features=features), target_policy=None)
     problem = Problem(data, 1.0, Linear("raw"))
     assert problem.evaluate(MDP()).value == problem.evaluate(FQE()).value
+
+
+def drift(n_episodes):
+    """The state adds up the actions, and is the reward."""
+    moves = np.random.default_rng(0).normal(size=(n_episodes, 25, 1))
+    places = moves.cumsum(axis=1) - moves
+    return Trajectories.from_arrays(states=places, actions=moves, rewards=places[..., 0])
+
+
+def test_rollouts_past_the_logged_states_are_structural_doubt():
+    near, far = (
+        opelab.evaluate(drift(60), target=x, estimators="auto", function_class=Linear("raw"))
+        for x in (0.1, 1.2)
+    )
+    assert near["auto"].value == pytest.approx(30, abs=0.5)
+    assert near.diagnostics["unsupported_mass"] == 0
+    assert "extrapolation" in far["auto"].status
+
+
+def test_rollouts_allow_for_the_error_of_their_fits():
+    """All episodes start alike, so noise in the rewards is the only doubt."""
+    data = drift(100)
+    data = replace(data, rewards=data.rewards + np.random.default_rng(1).normal(size=2500))
+    found = opelab.evaluate(data, target=0.0, estimators="auto", function_class=Linear("raw"))
+    assert 0.3 < found["auto"].scores.standard_error < 1.5  # 25 / 50 for the rewards' mean
+
+
+def test_right_densities_are_kept():
+    """Few rows of many dimensions, and a dose that is often withheld whatever its mean."""
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(100, 1, 17)), rng.normal(size=(100, 1, 6))
+    wide = {"actions": x[..., :6] + noise, "behavior_density": stats.norm.pdf(noise).prod(axis=2)}
+    y, dose = rng.normal(size=(3000, 1, 1)), rng.normal(5, 1, (3000, 1))
+    chance = np.where(y[..., 0] > 0, 0.2, 0.05)
+    is_withheld = rng.random(dose.shape) < chance
+    density = np.where(is_withheld, chance, (1 - chance) * stats.norm(5, 1).pdf(dose))
+    withheld = {"actions": dose * ~is_withheld, "behavior_density": density}
+    for states, log in ((x, wide), (y, withheld)):
+        wanted = np.zeros_like(log["actions"])
+        data = Trajectories.from_arrays(
+            states=states, rewards=states[..., 0], target_actions=wanted, **log
+        )
+        checked = opelab.evaluate(data, estimators="naive").problem.data
+        np.testing.assert_array_equal(checked.behavior_probs, data.behavior_probs)
+
+
+def test_a_squashed_target_has_no_density_past_its_ends():
+    assert Normal.of([[2.0]], 1.5, BOUNDS).density(np.array([[1.5]]), FREE) == 0

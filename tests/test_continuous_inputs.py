@@ -80,7 +80,7 @@ def with_cell(column, value):
         (with_cell("target_std", -1), "cannot be negative"),
         (
             lambda x: x.drop(columns="target_action_1"),
-            "dimensions 0, and the logged action has 0, 1",
+            "has target_action_0, and the logged action action_0, action_1",
         ),
         (lambda x: x.rename(columns={"action_1": "action_2"}), "none missing"),
         (lambda x: x.rename(columns={"action_0": "action"}), "--column action_0=action"),
@@ -144,11 +144,15 @@ def test_torch_policies(log):
         lambda x: d.Independent(d.Normal(x, 0.08), 1),
     ):
         np.testing.assert_allclose(read(output).ratios, wanted_ratios(log), rtol=1e-3)
+    diagonal = read(lambda x: d.MultivariateNormal(x, 0.08**2 * torch.eye(2)))
+    np.testing.assert_allclose(diagonal.ratios, wanted_ratios(log), rtol=1e-3)
     assert read(lambda x: x).needs_kernel
     assert read(lambda x: d.Laplace(x, 1.0)).needs_kernel
 
     def squashed(x):
-        return d.TransformedDistribution(d.Normal(x, 0.7), d.TanhTransform())
+        return d.TransformedDistribution(
+            d.Normal(x, 0.7), [d.TanhTransform(), d.AffineTransform(0.1, 2)]
+        )
 
     log[["action_0", "action_1"]] = 0.9 * np.tanh(log[["action_0", "action_1"]])
     seen, taken = (torch.tensor(log.filter(regex=x).to_numpy()) for x in ("^obs", "^action"))

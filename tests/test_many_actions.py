@@ -163,3 +163,10 @@ def test_the_targets_own_confidence_steadies_the_estimate():
     result = opelab.evaluate(data, estimators=["auto", "wdr"], function_class="linear")
     assert result["auto"].value == pytest.approx(0.8, abs=1e-3)
     assert result["auto"].scores.standard_error < result["wdr"].scores.standard_error / 5
+
+
+def test_items_that_were_never_logged_are_structural_doubt():
+    log, _ = shop(6000, 150)
+    log.loc[::20, "target_action"] = 150
+    result = opelab.evaluate(opelab.read_logs(log), estimators="auto", function_class="linear")
+    assert result.diagnostics["unsupported_mass"] == pytest.approx(0.05, abs=0.005)

@@ -98,7 +98,8 @@ class Normal(Target):
         kernel = Normal.of(centre + FAR * sides * bandwidth, bandwidth)
         ends = np.where(np.isfinite(clipped_at), [[-np.inf], [np.inf]], logged)
         below, above = (ndtr((end - kernel.mean) / kernel.std) for end in ends)
-        logs = kernel._log_densities(actions, clipped_at) - np.log(above - below)
+        logs = kernel._log_densities(actions, clipped_at) - np.log(above - below + 1e-300)
+        logs[:, logged[0] == logged[1]] = 0  # a dimension that never varies has no density
         if self.std.any():
             own = replace(self, std=np.where(self.std > 0, self.std, 1.0))
             logs = np.where(self.std > 0, own._log_densities(actions, clipped_at), logs)
@@ -112,6 +113,9 @@ class Normal(Target):
         logs = -(z * z + math.log(2 * math.pi)) / 2 - np.log(self.std) - log_slopes
         for at_bound, sign in ((actions <= clipped_at[0], 1), (actions >= clipped_at[1], -1)):
             logs[at_bound] = log_ndtr(sign * z[at_bound])
+        if self.squashed_to is not None:
+            low, high = self.squashed_to + ROUNDING * np.ptp(self.squashed_to, axis=0) * [[-1], [1]]
+            logs[(actions < low) | (actions > high)] = -np.inf
         return logs
 
     def _unsquashed(self, actions: Floats) -> tuple[Floats, Floats | float]:

@@ -121,7 +121,7 @@ def check_densities(densities: Floats, column: str, *, may_be_zero: bool) -> Non
         (np.isinf(densities), "is infinite; a deterministic policy has none, so drop the column"),
         ((densities == 0) & (not may_be_zero), "is 0, yet it was taken; log it with more digits"),
     ]:
-        refuse(bad, densities, column, f"the logged action's density {problem}")
+        refuse(bad, densities, column, f"the density at the logged action {problem}")
 
 
 def check_logged_target(probs: Floats) -> None:

@@ -12,10 +12,11 @@ import numpy as np
 from opelab.data.arrays import Floats, divide, norm
 from opelab.estimators.cross_fitting import nuisances
 from opelab.estimators.problem import Problem
-from opelab.estimators.support import unsupported
+from opelab.estimators.support import ROUNDING, unsupported
 from opelab.inference import Scores
 from opelab.inference.scores import WORTHWHILE
 
+SIGNIFICANT = 4.0  # standard errors
 FEWEST_EFFECTIVE = 50  # with fewer, the least squares would fit single rows
 
 
@@ -38,6 +39,8 @@ def calibrated(problem: Problem, scores: Scores) -> Scores:
     controls = [data.terms_of_mean(under - data.ratios * at) for under, at in pairs]
     centred = np.column_stack([x - x.mean() for x in controls])
     units = np.array([norm(x) for x in centred.T])
+    if abs(controls[0].sum()) > SIGNIFICANT * units[0] + ROUNDING * data.n_rows:
+        return scores  # the ratios do not average 1, so no control has mean 0
     slopes = divide(
         np.linalg.lstsq(divide(centred, units), -scores.exact_influence, 1e-6)[0], units
     )

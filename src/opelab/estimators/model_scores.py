@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from opelab.data.arrays import divide
-from opelab.estimators.bandwidth import bandwidth_for_errors
 from opelab.estimators.bellman import Bellman
 from opelab.estimators.calibration import calibrated
 from opelab.estimators.cross_fitting import in_sample, nuisances, unseen_steps
 from opelab.estimators.fits import whole_fit, whole_occupancy
-from opelab.estimators.multistep import Corrector, multistep_scores
+from opelab.estimators.multistep import Kernel, kernel_for_errors, multistep_scores
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import MAX_EXAMPLES, representation
 from opelab.estimators.rollouts import rests_on_rollouts, rollout_scores
@@ -39,11 +38,23 @@ def model_scores(problem: Problem) -> Scores:
         gains = scores.minus(plug_in), _gain_over_a_line(problem)
         scores = replace(scores, bias=what_corrections_leave(*gains, data.n_rows / MAX_EXAMPLES))
     if data.needs_kernel and data.behavior_probs is not None:
-        smoothing = Corrector(problem).smoothing_bias(bandwidth_for_errors(data))
-        scores = replace(scores, bias=scores.bias.at_least(smoothing))
+        scores = _with_own_kernel(scores, kernel_for_errors(problem))
     if representation(problem).state_emphasis is not None:
         scores = _toward_in_sample(scores, in_sample(problem).debiased)
     return with_structural_doubt(problem, scores)
+
+
+def _with_own_kernel(scores: Scores, kernel: Kernel) -> Scores:
+    """The model was corrected by the widest, before its errors were known."""
+    change = kernel.narrowing
+    return replace(
+        scores,
+        value=scores.value + change.value,
+        influence=scores.influence + change.influence,
+        unwidened=None if scores.unwidened is None else scores.unwidened + change.influence,
+        extreme=scores.extreme.at_least(change.extreme),
+        bias=scores.bias.at_least(kernel.bias),
+    )
 
 
 def _gain_over_a_line(problem: Problem) -> float:

@@ -9,20 +9,20 @@ model and on the state being Markov (Yuan, Chandak, Giguere, Thomas and Niekum, 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from opelab.data.arrays import Floats, Ints, compiled, divide, norm
 from opelab.estimators.bandwidth import (
     WIDER,
-    Smoothed,
-    bandwidth_for_errors,
     best_bandwidth,
     smoothing_bias,
+    widest_bandwidth,
 )
 from opelab.estimators.correction import extreme_influence
 from opelab.estimators.cross_fitting import nuisances
-from opelab.estimators.problem import Problem
+from opelab.estimators.problem import Problem, shared
 from opelab.estimators.transitions import outcome_weights
 from opelab.function_classes.inputs import N_FOLDS
 from opelab.inference import Margins, Scores
@@ -47,25 +47,20 @@ class Corrector:
         sums, squares = _weigh(data.offsets, k, products, self._state_ratios, self._known, weights)
         # Each step's weights sum to the chance that the target takes that step.
         scales = divide(running, sums) * data.n_episodes
-        size = float(running.sum() / (running @ divide(squares, sums**2, 1.0)))
+        size = float(divide(running.sum(), running @ divide(squares, sums**2, 1.0), 1.0))
         typical = float(scales**2 @ squares / (scales @ sums or 1))
         extreme = extreme_influence(self._problem, typical, self._found.reward_errors)
         terms = self.starts + _corrections(data.offsets, weights, scales, self._errors)
         return Scores.of(terms, size, extreme, data.clusters)
 
-    def smoothed(self, bandwidth: Floats) -> Smoothed:
-        scores = self(self._problem.data.fresh_ratios(bandwidth))
-        return Smoothed(scores.value, scores.standard_error, scores.effective_size)
-
-    def smoothing_bias(self, bandwidth: Floats) -> Margins:
-        own, wider = (self(self._problem.data.fresh_ratios(x * bandwidth)) for x in (1, WIDER))
-        return smoothing_bias(own, wider.value, len(bandwidth))
-
 
 def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
     """For k = 1, 2, 4, ... short of the longest episode, until the weights give out."""
     data, corrected = problem.data, Corrector(problem)
-    (products, smoothing), k = _action_ratios(problem, corrected), 1
+    bandwidth, smoothing = (
+        kernel_for_errors(problem)[:2] if data.needs_kernel else (None, Margins())
+    )
+    products, k = data.fresh_ratios(bandwidth), 1
     while k == 1 or k < data.longest:
         scores = corrected(products, k)
         if not (scores.effective_size >= FEWEST_EFFECTIVE or k == 1):
@@ -83,12 +78,25 @@ def multistep_scores(problem: Problem) -> Iterator[tuple[int, Scores]]:
         k *= 2
 
 
-def _action_ratios(problem: Problem, corrected: Corrector) -> tuple[Floats, Margins]:
-    """With the bias of any kernel. It smooths only the model's errors, so it has its own width."""
-    if not (data := problem.data).needs_kernel:
-        return data.ratios.copy(), Margins()
-    bandwidth = best_bandwidth(bandwidth_for_errors(data), corrected.smoothed)
-    return data.fresh_ratios(bandwidth), corrected.smoothing_bias(bandwidth)
+class Kernel(NamedTuple):
+    """About a deterministic target. It smooths only the model's errors, so has its own width."""
+
+    bandwidth: Floats
+    bias: Margins
+    narrowing: Scores  # what it adds to a correction by the widest
+
+
+@shared
+def kernel_for_errors(problem: Problem) -> Kernel:
+    data, corrected = problem.data, Corrector(problem)
+
+    def at(bandwidth: Floats) -> Scores:
+        return corrected(data.fresh_ratios(bandwidth))
+
+    bandwidth = best_bandwidth(widest := widest_bandwidth(data), at)
+    own = at(bandwidth)
+    bias = smoothing_bias(own, at(WIDER * bandwidth).value, len(bandwidth))
+    return Kernel(bandwidth, bias, replace(own.minus(at(widest)), extreme=own.extreme))
 
 
 @compiled

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,25 @@ from opelab.data.outcomes import REWARD
 from opelab.estimators.correction import extreme_influence
 from opelab.estimators.problem import Problem, shared, shared_by_metrics
 from opelab.estimators.representation import errors_compound, periods
-from opelab.estimators.simulator import Simulator, acting, can_simulate, features_at, simulator
+from opelab.estimators.simulator import (
+    N_GROUPS,
+    Simulator,
+    acting,
+    can_simulate,
+    features_at,
+    simulators,
+)
 from opelab.inference import Margins, Scores
 
 FEWEST_ROLLOUTS, N_COMPARED, NEGLIGIBLE = 256, 128, 1e-4
-# Of the jackknife's standard error. The members differ by their rows and their features' luck,
-# but share whatever their class cannot fit.
-REACH = 1.0
+# Times how far one fit of the moves strays from their mean: they share part of what they miss.
+BIAS_OF_STRAYS = 1.5
+STUDENT = 1.15  # how much further a spread of ten refits must reach than a known one
+
+
+class Rolled(NamedTuple):
+    returns: Floats  # (starts, metrics)
+    leaving: Floats  # (starts,) the discounted chance of leaving the range of the logged states
 
 
 @shared_by_metrics
@@ -41,21 +54,36 @@ def rests_on_rollouts(problem: Problem) -> bool:
 
 def start_values(problem: Problem) -> Floats:
     """(episodes,) the mean return from each one's first state."""
-    return _returns(problem)[:, _place_of_metric(problem)]
+    return _from_each_start(problem).returns[:, _place_of_metric(problem)]
+
+
+def chance_of_straying(problem: Problem) -> float:
+    """That the target gets to a state past the logged range, discounted by when."""
+    return float(problem.data.weighted(_from_each_start(problem).leaving).mean())
 
 
 @shared
 def rollout_scores(problem: Problem) -> Scores:
-    """The episodes' scores are those of their starts. How far the simulator's members stray from
-    it stands for its bias."""
-    data, strays = problem.data, _strays(problem)[:, _place_of_metric(problem)]
-    doubt = REACH * math.sqrt((len(strays) - 1) * np.mean(strays**2))
+    """The starts' scores, widened by the jackknife's error in the fits. How far the members stray
+    stands for the bias."""
+    data, (strays, refits) = (
+        problem.data,
+        (x[:, _place_of_metric(problem)] for x in _others(problem)),
+    )
     terms, extreme = (
         data.terms_of_mean(start_values(problem)),
         extreme_influence(problem, 0, Margins()),
     )
     scores = Scores.of(terms, data.n_episodes, extreme, data.clusters)
-    return replace(scores, bias=Margins(doubt, doubt))
+    # Each unit takes its group's pseudo-value, scaled so that they add up to the same variance.
+    pseudo_values = np.zeros(N_GROUPS)
+    pseudo_values[: len(refits)] = (refits.mean() - refits) * math.sqrt(
+        (N_GROUPS - 1) * data.n_units
+    )
+    of_fits = STUDENT * pseudo_values[problem.folds(N_GROUPS)]
+    doubt = BIAS_OF_STRAYS * math.sqrt(np.mean(strays**2))
+    widened = scores.widened(scores.influence + of_fits - of_fits.mean())
+    return replace(widened, bias=Margins(doubt, doubt))
 
 
 def _place_of_metric(problem: Problem) -> int:
@@ -63,38 +91,45 @@ def _place_of_metric(problem: Problem) -> int:
 
 
 @shared_by_metrics
-def _returns(problem: Problem) -> Floats:
-    """(episodes, metrics)."""
-    data, rng = problem.data, problem.rng("rollouts")
-    rows = data.first_rows.repeat(math.ceil(FEWEST_ROLLOUTS / data.n_episodes))
-    parts = [_roll(problem, simulator(problem), rows[at], rng) for at in chunks(len(rows), 512)]
-    return np.vstack(parts).reshape(data.n_episodes, -1, parts[0].shape[1]).mean(axis=1)
+def _from_each_start(problem: Problem) -> Rolled:
+    data, rng, whole = problem.data, problem.rng("rollouts"), simulators(problem).whole
+    n_repeats = math.ceil(FEWEST_ROLLOUTS / data.n_episodes)
+    rows = data.first_rows.repeat(n_repeats)
+    parts = [_roll(problem, whole, rows[at], rng) for at in chunks(len(rows), 512)]
+    joined = map(np.concatenate, zip(*parts, strict=True))
+    return Rolled(*(x.reshape(-1, n_repeats, *x.shape[1:]).mean(axis=1) for x in joined))
 
 
 @shared_by_metrics
-def _strays(problem: Problem) -> Floats:
-    """(members, metrics) each one's value less the whole's, with the same starts and noise."""
-    data, whole = problem.data, simulator(problem)
+def _others(problem: Problem) -> tuple[Floats, Floats]:
+    """(simulators, metrics) the members' values and the refits', less the whole's. All have the
+    same starts and the same luck."""
+    data, learned = problem.data, simulators(problem)
     chances = data.weighted(np.ones(data.n_episodes)) / data.n_episodes
     rows = problem.rng("starts").choice(data.first_rows, N_COMPARED, p=chances)
-    own, *members = (
-        _roll(problem, one, rows, problem.rng("strays")).mean(axis=0)
-        for one in (whole, *whole.members)
-    )
-    return np.array(members) - own
+
+    def values(models: list[Simulator]) -> Floats:
+        return np.array(
+            [_roll(problem, x, rows, problem.rng("luck")).returns.mean(0) for x in models]
+        )
+
+    own = values([learned.whole])
+    return values(learned.members) - own, values(learned.refits) - own
 
 
-def _roll(problem: Problem, model: Simulator, rows: Ints, rng: np.random.Generator) -> Floats:
-    """(rows, metrics) from these. None ends: each counts by its chance of going on."""
+def _roll(problem: Problem, model: Simulator, rows: Ints, rng: np.random.Generator) -> Rolled:
+    """From the states of these rows. None ends: each counts by its chance of going on."""
     target, features = acting(problem), features_at(problem, rows)
     assert target is not None
-    totals, weights = np.zeros((len(rows), model.rewards[0].thetas.shape[1])), np.ones(len(rows))
+    totals = np.zeros((len(rows), model.rewards.thetas.shape[1]))
+    weights, leaving = np.ones(len(rows)), np.zeros(len(rows))
     for _ in range(problem.data.horizon):
         policy = target(features.copy())
         assert isinstance(policy, Normal)
-        features, rewards, chances = model.step(features, policy.sample(rng), rng)
+        features, rewards, chances, has_left = model.step(features, policy.sample(rng), rng)
         totals += weights[:, None] * rewards
         weights = problem.gamma * weights * chances
+        leaving = np.maximum(leaving, weights * has_left)
         if weights.mean() < NEGLIGIBLE:
             break
-    return totals
+    return Rolled(totals, leaving)

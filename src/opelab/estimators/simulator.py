@@ -6,11 +6,12 @@ themselves are smooth, so it is far more accurate to fit those and roll the targ
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from opelab.data.arrays import Array, Bools, Floats, Ints, divide
-from opelab.data.continuous import Normal
+from opelab.data.continuous import Normal, clipping_bounds, reach
 from opelab.data.states import UNKNOWN
 from opelab.data.target import Target
 from opelab.data.threads import side_by_side
@@ -24,43 +25,57 @@ from opelab.function_classes.multivariate import Fit, mean_of
 from opelab.policies.classifiers import Labelled, classifier
 
 MAX_FEATURES, MAX_ROWS, MAX_NOISES = 200, 200_000, 20_000
+N_GROUPS = 10  # of the jackknife
 N_JUDGES = 2000  # held-out rows, by which a fit is stopped and its ridge chosen
 N_NEAR_ENDS, OTHERS_PER_END = 4, 20  # the rows that the chance of ending is learned from
 NETWORK = Neural(depth=3, budget=6000, learning_rate=0.008)
+ROWS_PER_STEP = 8  # of its training, beyond which a small log would only be learned by heart
 ERROR_OF_DISAGREEMENT = 3.0  # in variance: fits of one class share most of their error
 IMITABLE = 0.05  # of the variance of a target's actions, the most that a fit may miss
 
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
-    """Of one step. It takes the mean of its fits."""
+    """Of one step."""
 
-    moves: list[Fit]
-    rewards: list[Fit]  # with a column for each metric
+    moves: list[Fit]  # it takes their mean
+    rewards: Fit  # with a column for each metric
     going_on: Callable[[Floats], Floats] | None  # its chance, given the features that were reached
     noises: Floats  # (many, features)
-    ends: Floats  # (2, features) the least and the greatest in the log
+    walls: Floats  # (2, features) the bounds at which the logged states pile up, or infinities
+    reach: Floats  # and the ends of what the log can speak for
 
-    def step(
-        self, features: Floats, actions: Floats, rng: np.random.Generator
-    ) -> tuple[Floats, Floats, Floats | float]:
-        """Where it leads, what it pays, and the chance that the episode goes on."""
+    def step(self, features: Floats, actions: Floats, rng: np.random.Generator) -> Step:
         reached = features + mean_of(self.moves, features, actions)
         chances = 1.0 if self.going_on is None else self.going_on(reached)
         reached += self.noises[rng.integers(len(self.noises), size=len(reached))]
-        return reached.clip(*self.ends), mean_of(self.rewards, features, actions), chances
+        within = (reached := reached.clip(*self.walls)).clip(*self.reach)
+        return Step(
+            within, self.rewards(features, actions), chances, (within != reached).any(axis=1)
+        )
+
+
+class Step(NamedTuple):
+    reached: Floats
+    rewards: Floats
+    going_on: Floats | float  # its chance
+    has_left: Bools  # the range of the logged states
+
+
+class Learned(NamedTuple):
+    whole: Simulator
+    refits: list[Simulator]  # on one set of features, each without a group of episodes
 
     @property
     def members(self) -> list[Simulator]:
-        """Each fitted without one fold."""
-        pairs = zip(self.moves, self.rewards, strict=True)
-        return [replace(self, moves=[moves], rewards=[rewards]) for moves, rewards in pairs]
+        """Each with one of the whole's fits of the moves."""
+        return [replace(self.whole, moves=[moves]) for moves in self.whole.moves]
 
 
 def can_simulate(problem: Problem) -> bool:
     """The features must be numbers, or categories that stay the same within an episode."""
     data, space = problem.data, problem.data.space
-    if not (data.is_continuous and problem.is_sequential and data.n_units >= 2 * N_FOLDS):
+    if not (data.is_continuous and problem.is_sequential and data.n_units >= N_GROUPS):
         return False
     if space is None or space.features is None or not 1 <= len(space.flat_columns) <= MAX_FEATURES:
         return False
@@ -82,51 +97,72 @@ def features_at(problem: Problem, points: Ints) -> Floats:
 
 
 @shared_by_metrics
-def simulator(problem: Problem) -> Simulator:
-    """It serves any target."""
+def simulators(problem: Problem) -> Learned:
+    """They serve any target."""
     if problem.sibling is not None:
-        return simulator(problem.sibling)
+        return simulators(problem.sibling)
     data, inputs, log = problem.data, encoded(problem), transitions(problem)
     rows = problem.rng("simulator").permutation(data.n_rows)[:MAX_ROWS]
-    folds = problem.folds(N_FOLDS).repeat(data.lengths)
     leading = rows[log.following[rows] != UNKNOWN]
     changes = features_at(problem, log.following[leading]) - features_at(problem, leading)
+    paid = np.column_stack([x[rows] for x in (data.rewards, *data.further_metrics.values())])
+    folds, groups = (problem.folds(n).repeat(data.lengths) for n in (N_FOLDS, N_GROUPS))
 
     def moves_without(fold: int) -> Fit:
-        own = folds[leading] != fold
+        own, rng = folds[leading] != fold, problem.rng(f"moves {fold}")
         examples = _examples(problem, leading[own], changes[own])
-        return Fit.learned(
-            _class_for_motion(problem), inputs, examples, problem.rng(f"moves {fold}")
-        )
+        return Fit.learned(_class_for_motion(problem), inputs, examples, rng)
 
     moves = side_by_side(moves_without, range(N_FOLDS), data.n_rows)
-    paid = np.column_stack(
-        [values[rows] for values in (data.rewards, *data.further_metrics.values())]
+    paying, moving = _examples(problem, rows, paid), _examples(problem, leading, changes)
+    rewards = Fit.learned(problem.function_class, inputs, paying, problem.rng("rewards"))
+    noisy, noises = _noises(problem, moves, moving)
+    logged = features_at(problem, np.append(rows, log.following[leading]))
+    ranges = clipping_bounds(features_at(problem, rows)), reach(logged)
+    endings = _endings(problem, moves, rows)
+    whole = Simulator(moves, rewards, endings(np.ones(data.n_rows, bool)), noises, *ranges)
+    refitted = (
+        moves[0].without_each(moving, groups[leading]),
+        rewards.without_each(paying, groups[rows]),
     )
-    examples = _examples(problem, rows, paid)
-    basis = Fit.learned(problem.function_class, inputs, examples, problem.rng("rewards")).basis
-    rewards = [Fit.on(basis, examples.where(folds[rows] != fold)) for fold in range(N_FOLDS)]
-    noises = _noises(problem, moves, leading[:MAX_NOISES], changes[:MAX_NOISES])
-    logged = inputs.space.observations(np.arange(inputs.space.size))
-    ends = np.array([logged.min(axis=0), logged.max(axis=0)])
-    return Simulator(moves, rewards, _going_on(problem, moves, rows), noises, ends)
+    refits = [
+        Simulator(
+            [own], pays, endings(groups != group), _without(noises, groups[noisy] == group), *ranges
+        )
+        for group, (own, pays) in enumerate(zip(*refitted, strict=False))
+    ]
+    return Learned(whole, refits)
 
 
 def _class_for_motion(problem: Problem) -> FunctionClass:
-    return NETWORK if isinstance(problem.function_class, BestHeldOut) else problem.function_class
+    if not isinstance(problem.function_class, BestHeldOut):
+        return problem.function_class
+    return replace(NETWORK, budget=min(NETWORK.budget, 500 + problem.data.n_rows // ROWS_PER_STEP))
 
 
-def _noises(problem: Problem, moves: list[Fit], rows: Ints, changes: Floats) -> Floats:
-    """What the fits leave of these moves, less the share that is their own error. Where they
-    disagree they err, and to add that to a move as noise would shake what is steady."""
-    fitted = np.array(
-        [fit(features_at(problem, rows), problem.data.actions[rows]) for fit in moves]
-    )
-    left = changes - fitted.mean(axis=0)
-    of_error = divide(
-        ERROR_OF_DISAGREEMENT * fitted.var(axis=0, ddof=1).mean(axis=0), left.var(axis=0)
-    )
-    return left * np.sqrt((1 - of_error).clip(0))
+def _noises(problem: Problem, moves: list[Fit], examples: Examples) -> tuple[Ints, Floats]:
+    """Some rows, and what the fits leave of their moves, less the share that is their own
+    error. Where they disagree they err, and to add that as noise would shake what is steady."""
+    chances = examples.weights / examples.weights.sum()
+    examples = examples.where(problem.rng("noises").choice(len(chances), MAX_NOISES, p=chances))
+    fitted = np.array([fit.at(examples.points, examples.actions) for fit in moves])
+    left = _centred(examples.labels - fitted.mean(axis=0))
+    disagreement = fitted.var(axis=0, ddof=1).mean(axis=0)
+    of_error = divide(ERROR_OF_DISAGREEMENT * disagreement, left.var(axis=0))
+    return examples.points, left * np.sqrt((1 - of_error).clip(0))
+
+
+def _without(noises: Floats, is_dropped: Bools) -> Floats:
+    """Others take those places, so that one draw gives every refit nearly the same noise."""
+    kept = noises.copy()
+    if not is_dropped.all():
+        kept[is_dropped] = np.resize(noises[~is_dropped], kept[is_dropped].shape)
+    return _centred(kept)
+
+
+def _centred(noises: Floats) -> Floats:
+    """Their mean would add up over the steps."""
+    return noises - noises.mean(axis=0)
 
 
 def _examples(problem: Problem, rows: Ints, labels: Floats) -> Examples:
@@ -135,30 +171,39 @@ def _examples(problem: Problem, rows: Ints, labels: Floats) -> Examples:
     return Examples(rows, data.actions[rows], labels, data.row_sample_weights[rows], held_out, 1)
 
 
-def _going_on(problem: Problem, moves: list[Fit], rows: Ints) -> Callable[[Floats], Floats] | None:
-    """An episode ends by where it gets to, as when a body falls. The rows just before an end tell
-    most, so only a sample of the others is kept."""
+def _endings(
+    problem: Problem, moves: list[Fit], rows: Ints
+) -> Callable[[Bools], Callable[[Floats], Floats] | None]:
+    """From the rows to use to the chance of going on. An episode ends by where it gets to, as when
+    a body falls. The rows just before an end tell most, so only a sample of the others is kept."""
     data, log = problem.data, transitions(problem)
     rows = rows[log.weights[rows] > 0]
-    if not (has_ended := log.following[rows] == UNKNOWN).any():
-        return None
-    steps_left = (data.lengths + data.horizon * ~data.terminated).repeat(data.lengths) - data.steps
-    is_near: Bools = steps_left[rows] <= N_NEAR_ENDS
-    stride = int(max(np.count_nonzero(~is_near) // (OTHERS_PER_END * has_ended.sum()), 1))
+    if not (n_ends := np.count_nonzero(log.following[rows] == UNKNOWN)):
+        return lambda usable: None
+    steps_left = (data.lengths + N_NEAR_ENDS * ~data.terminated).repeat(data.lengths) - data.steps
+    is_near = steps_left[rows] <= N_NEAR_ENDS
+    stride = max(int(np.count_nonzero(~is_near) // (OTHERS_PER_END * n_ends)), 1)
     kept = is_near | (np.arange(len(rows)) % stride == 0)
-    weights = (np.where(is_near, 1.0, stride) * data.row_sample_weights[rows] * log.weights[rows])[
-        kept
-    ]
-    before = features_at(problem, rows[kept])
-    reached = before + mean_of(moves, before, data.actions[rows[kept]])
+    rows, weights = rows[kept], np.where(is_near, 1.0, stride)[kept]
+    weights *= data.row_sample_weights[rows] * log.weights[rows]
+    reached = features_at(problem, rows) + np.mean(
+        [x.at(rows, data.actions[rows]) for x in moves], 0
+    )
     centre, scale = reached.mean(axis=0), reached.std(axis=0)
 
     def standardised(features: Floats) -> Array:
-        return divide(features - centre, scale).astype(np.float32)
+        """With their sizes, since an episode may end on either side."""
+        scores = divide(features - centre, scale)
+        return np.concatenate([scores, np.abs(scores)], axis=1, dtype=np.float32)
 
-    examples = Labelled(standardised(reached), 1 * ~has_ended[kept], weights)
-    _, predict = classifier(examples, np.arange(len(weights)) % N_FOLDS, 2)
-    return lambda features: predict(standardised(features), np.ones(len(features), np.int64))[:, 1]
+    examples = Labelled(standardised(reached), 1 * (log.following[rows] != UNKNOWN), weights)
+
+    def fitted_to(usable: Bools) -> Callable[[Floats], Floats]:
+        own = usable[rows]
+        _, predict = classifier(examples.where(own), (np.arange(len(rows)) % N_FOLDS)[own], 2)
+        return lambda features: predict(standardised(features), np.ones(len(features), int))[:, 1]
+
+    return fitted_to
 
 
 @shared_by_metrics

@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +14,10 @@ from opelab.estimators.cross_fitting import nuisances, unseen_steps
 from opelab.estimators.fits import whole_occupancy
 from opelab.estimators.problem import Problem, shared
 from opelab.estimators.representation import modelled, representation
-from opelab.estimators.rollouts import rests_on_rollouts
+from opelab.estimators.rollouts import chance_of_straying, rests_on_rollouts
 from opelab.estimators.status import NoEstimate
 from opelab.inference import Margins
 from opelab.inference.scores import effective_size
-from opelab.policies.behavior import with_estimated_behavior
 
 SIGNIFICANT = 3.0  # standard errors by which the mean ratio must fall short of 1
 ROUNDING = 0.0101  # probabilities may be written with two decimals
@@ -43,7 +41,7 @@ class Unsupported(NamedTuple):
 @shared
 def unsupported(problem: Problem) -> Unsupported:
     if rests_on_rollouts(problem):
-        return _in_logged_states(problem)
+        return _of_rollouts(problem)
     data, found = problem.data, nuisances(problem)
     visits, n_steps = found.state_ratios.clip(0), found.n_steps
     visits = divide(visits, visits.sum(), 1 / data.n_rows)
@@ -59,18 +57,21 @@ def unsupported(problem: Problem) -> Unsupported:
     weights = sum_by(data.steps, visits, data.longest)
     usual = divide(sum_by(data.steps, visits * expected, data.longest), weights)[data.steps]
     advantage = visits @ (expected - usual - data.ratios * (taken - usual)) / share
-    if data.is_continuous and (masses := unsupported_masses(data)) is not None:
+    if data.behavior_dist is None and (masses := unsupported_masses(data)) is not None:
         advantage = divide(visits @ (masses * (expected - usual)), visits @ masses)
     chance = min((share + 2 * error) * n_steps, 1.0)
     return Unsupported(share, share * n_steps, chance, float(advantage))
 
 
-def _in_logged_states(problem: Problem) -> Unsupported:
+def _of_rollouts(problem: Problem) -> Unsupported:
+    """By the target's actions in the logged states, and by the states that it gets to."""
     data = problem.data
     visits = data.weighted_rows(problem.discounts[data.steps])
     share, error = unsupported_share(data, visits / visits.sum())
     n_steps = float(visits.sum()) / data.n_episodes
-    return Unsupported(share, share * n_steps, min((share + 2 * error) * n_steps, 1.0))
+    straying = chance_of_straying(problem)
+    chance = min((share + 2 * error) * n_steps + straying, 1.0)
+    return Unsupported(max(share, straying), max(share * n_steps, straying), chance)
 
 
 @shared
@@ -113,12 +114,7 @@ def unsupported_share(data: Trajectories, visits: Floats) -> tuple[float, float]
     is_told = data.behavior_dist is not None or data.behavior_reach is not None
     if is_told and (found[0] or data.behavior_is_estimated):
         return found
-    lack = shortfall(data, visits)
-    if lack[0] and data.is_continuous:
-        # Each row's policy may be far from the target, and yet all together cover it.
-        pooled = with_estimated_behavior(replace(data, behavior_probs=None))
-        lack = min(lack, shortfall(pooled, visits))
-    return max(found, lack)
+    return max(found, shortfall(data, visits))
 
 
 def unsupported_masses(data: Trajectories) -> Floats | None:
@@ -128,7 +124,21 @@ def unsupported_masses(data: Trajectories) -> Floats | None:
         low, high = reach(data.actions) if data.behavior_reach is None else data.behavior_reach
         masses = data.target.mass_outside(low, high, data.clipped_at)
         return masses if masses.sum() >= 1 else None
-    return None if data.behavior_dist is None else target_mass_below(data, never_taken(data))
+    if data.behavior_dist is not None:
+        return target_mass_below(data, never_taken(data))
+    return None if data.is_continuous or not data.has_whole_target else _never_logged(data)
+
+
+def _never_logged(data: Trajectories) -> Floats | None:
+    """Chance leaves out about as much of the target's mass as it logs just once (Good, 1953)."""
+    counts, rows = (
+        np.bincount(data.actions, minlength=data.n_actions),
+        np.zeros(data.n_rows, np.int64),
+    )
+    if counts.all():
+        return None
+    absent, lone = (data.target.expectation(1.0 * (counts == x)[None], rows) for x in (0, 1))
+    return absent if absent.sum() > 2 * lone.sum() + SIGNIFICANT else None
 
 
 def shortfall(data: Trajectories, visits: Floats) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from opelab.estimators import Estimate, NoEstimate, Problem
 from opelab.estimators.problem import shared
 from opelab.estimators.representation import modelled, representation
 from opelab.estimators.rollouts import rests_on_rollouts
-from opelab.estimators.simulator import simulator
+from opelab.estimators.simulator import simulators
 from opelab.estimators.status import Kind
 from opelab.estimators.support import ROUNDING, unsupported, unsupported_share
 from opelab.estimators.unseen import unseen_in_table
@@ -91,7 +91,7 @@ def diagnose(problem: Problem, estimates: Mapping[str, Estimate]) -> dict[str, A
 
 def _class_name(problem: Problem) -> str | None:
     if rests_on_rollouts(problem) and not problem.has_done(representation):
-        return simulator(problem).moves[0].basis.name
+        return simulators(problem).whole.moves[0].basis.name
     with suppress(NoEstimate):
         return representation(problem).basis.name
     return None
@@ -182,8 +182,9 @@ def _of_overlap(figures: Mapping[str, Any]) -> Iterator[str]:
         )
     if (figures["unseen_steps"] or 0) > 0.05:
         yield (
-            f"The target takes {figures['unseen_steps']:.2g} actions an episode that were never "
-            "logged in their state. What direct methods say of these is an extrapolation."
+            f"The target takes actions that were never logged in their state, "
+            f"{figures['unseen_steps']:.2g} an episode. What direct methods say of these is an "
+            "extrapolation."
         )
     elif figures["unseen_steps"] is None and (figures["unsupported_mass"] or 0) > ROUNDING:
         yield (

@@ -23,7 +23,7 @@ from opelab.evaluation.markov import Memory, missing_memory, policies_know_more
 from opelab.evaluation.question import as_labels
 from opelab.function_classes import Linear, Neural, Tabular
 from opelab.inference import Scores
-from opelab.inference.ladder import Rung, mixture, reach_of
+from opelab.inference.ladder import Rung, mixture
 from opelab.inference.scores import effective_size
 
 ROWS_PER_STATE = 10  # with fewer, a table with memory is too thin to use
@@ -78,15 +78,14 @@ def _on_a_model(problem: Problem) -> Iterator[Rung]:
     if (by_state := nuisances(problem).debiased_by_state) and not models[0].is_rejected:
         # A thin table's steps have too few rows each to check it. Pooled, they have enough.
         yield Rung("the debiased model", with_doubts_of_model(problem, by_state))
-    elif problem.data.longest > 1 or problem.data.needs_kernel:
+    elif problem.data.longest > 1:
         yield from _multistep(problem, models)
     if hybrid_status(problem) == OK:
         yield _weighted(problem, "WDR", cross_fitted_wdr(problem))
 
 
 def _shrunk(problem: Problem, model: Scores) -> Iterator[Rung]:
-    """Where one step's weights are heavy. What shrinking hides can be seen only through the whole
-    weights, so the interval reaches as far as theirs."""
+    """Where one step's weights are heavy."""
     data = problem.data
     if data.horizon > 1 or data.behavior_probs is None or problem.function_class.is_table_for(data):
         return
@@ -97,8 +96,9 @@ def _shrunk(problem: Problem, model: Scores) -> Iterator[Rung]:
         found = estimator.on(problem, residuals)
         own = Scores.of(found.terms, effective_size(found.weights), groups=data.clusters)
         if math.hypot(own.standard_error, own.value - model.value) < SHRUNK * model.standard_error:
-            bias = reach_of(model, own).plus(model.bias)
-            scores = replace(own, bias=bias, extreme=model.extreme, structural=model.structural)
+            scores = replace(
+                own, bias=model.bias, extreme=model.extreme, structural=model.structural
+            )
             yield Rung(name, scores, depth=0, is_model=True)
 
 

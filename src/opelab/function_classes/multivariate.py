@@ -7,7 +7,7 @@ import numpy as np
 
 from opelab.data.arrays import Array, Floats, Ints, divide
 from opelab.function_classes.base import Examples, FunctionClass
-from opelab.function_classes.basis import Basis, Regression
+from opelab.function_classes.basis import Basis, Moment, Regression
 from opelab.function_classes.inputs import Inputs
 from opelab.function_classes.learned import LearnedBasis
 from opelab.function_classes.linear import Linear
@@ -33,9 +33,22 @@ class Fit(NamedTuple):
 
     @classmethod
     def on(cls, basis: Basis, examples: Examples) -> Fit:
-        regression = Regression(basis, examples.points, examples.actions, examples.weights)
-        solve, means = basis.solver(regression.gram, basis.reward_ridge), examples.labels.mean(0)
-        thetas = np.column_stack([solve(regression.sums(x)) for x in (examples.labels - means).T])
+        means = examples.labels.mean(axis=0)
+        return cls._solved(basis, *_moments(basis, examples, means), means)
+
+    def without_each(self, examples: Examples, groups: Ints) -> list[Fit]:
+        """On the same features, without each group of the examples in turn."""
+        means = examples.labels.mean(axis=0)
+        parts = [
+            _moments(self.basis, examples.where(groups == x), means)
+            for x in range(groups.max() + 1)
+        ]
+        gram, sums = map(sum, zip(*parts, strict=True))
+        return [self._solved(self.basis, gram - own[0], sums - own[1], means) for own in parts]
+
+    @classmethod
+    def _solved(cls, basis: Basis, gram: Moment, sums: Floats, means: Floats) -> Fit:
+        thetas = np.column_stack(list(map(basis.solver(gram, basis.reward_ridge), sums)))
         return cls(basis, thetas + np.outer(basis.constant, means))
 
     def at(self, points: Ints, actions: Array) -> Floats:
@@ -53,7 +66,10 @@ class Fit(NamedTuple):
         return elsewhere.rows(slice(None)).at(self.thetas, actions)
 
 
+def _moments(basis: Basis, examples: Examples, means: Floats) -> tuple[Moment, Floats]:
+    regression = Regression(basis, examples.points, examples.actions, examples.weights)
+    return regression.gram, np.array([regression.sums(x) for x in (examples.labels - means).T])
+
+
 def mean_of(fits: list[Fit], features: Floats, actions: Array) -> Floats:
-    if all(fit.basis is fits[0].basis for fit in fits):
-        return Fit(fits[0].basis, np.mean([fit.thetas for fit in fits], axis=0))(features, actions)
     return np.mean([fit(features, actions) for fit in fits], axis=0)

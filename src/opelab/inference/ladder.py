@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from opelab.data.arrays import divide, norm
-from opelab.inference.scores import NONE, Margins, Scores
+from opelab.inference.scores import Margins, Scores
 
 # In standard errors of a gap: beyond the first a higher rung may be worth its variance, and beyond
 # the second it contradicts the lower. A smaller bias is left to the interval.
@@ -26,7 +26,9 @@ ROUNDING = 1e-9
 class Rung(NamedTuple):
     name: str
     scores: Scores
-    depth: float = 1  # it is right if nothing matters but this many of the latest states
+    depth: float = (
+        1  # it is right if nothing matters but this many of the latest states; 0 if shrunk
+    )
     is_model: bool = False
     is_rejected: bool = False  # the log shows that more matters
     has_given_out: bool = False  # its weights are too few to check anything
@@ -83,6 +85,9 @@ def climb(rungs: Sequence[Rung]) -> Choice:
     is_forced = sound[0].is_rejected or options[0][1] > 0
     if is_forced:
         bias = bias.at_least(_what_may_remain(rung, ordered))
+    if rung.depth == 0 and (whole := [x.scores for x in standing if x.depth > 0]):
+        # What shrinking hides can be seen only through the whole weights.
+        bias = bias.at_least(_reach_of(whole[0], rung.scores, whole[0].bias))
     return Choice(rung, replace(rung.scores, bias=own_bias.at_least(bias)), is_forced)
 
 
@@ -166,7 +171,7 @@ def _what_may_remain(chosen: Rung, ordered: Sequence[Rung]) -> Margins:
         return Margins()
     value = chosen.scores.value
     reaches = (
-        reach_of(x.scores, chosen.scores, x.scores.structural)
+        _reach_of(x.scores, chosen.scores, x.scores.structural)
         for x in ordered
         if x.depth == math.inf
     )
@@ -176,7 +181,7 @@ def _what_may_remain(chosen: Rung, ordered: Sequence[Rung]) -> Margins:
     return Margins.toward(REMAINING * (value - ordered[0].scores.value)).at_most(most)
 
 
-def reach_of(other: Scores, own: Scores, beyond: Margins = NONE) -> Margins:
+def _reach_of(other: Scores, own: Scores, beyond: Margins) -> Margins:
     """How far past its own sampling doubt an estimate must reach to go as far as the other."""
     further, gap = 2 * (other.standard_error - own.standard_error), other.value - own.value
     return Margins(further - gap, further + gap).plus(beyond).at_least(Margins())

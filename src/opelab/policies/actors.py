@@ -111,22 +111,27 @@ def _untracked(values: Any) -> Any:
 
 
 def _from_torch(output: Any) -> Normal:
-    """A distribution that is not normal, or tanh of one, stands as a draw from it."""
+    """A normal distribution is taken as it is, and so is tanh of one. Any other is drawn from."""
     from torch import distributions
 
     if not isinstance(output, distributions.Distribution):
         return _as_normal(output if isinstance(output, tuple) else _untracked(output))
-    inner, squashes = output, 0
+    inner, transforms = output, list[Any]()
     while isinstance(inner, distributions.Independent | distributions.TransformedDistribution):
-        kinds = [type(x) for x in getattr(inner, "transforms", ())]
-        if kinds not in ([], [distributions.TanhTransform]):
-            break
-        inner, squashes = inner.base_dist, squashes + len(kinds)
-    if type(inner) is not distributions.Normal or squashes > 1:
+        inner, transforms = inner.base_dist, [*getattr(inner, "transforms", ()), *transforms]
+    kinds = [type(x).__name__ for x in transforms]
+    is_normal = type(inner) is distributions.Normal or (
+        type(inner) is distributions.MultivariateNormal and not inner.scale_tril.tril(-1).any()
+    )
+    if not is_normal or kinds not in ([], ["TanhTransform"], ["TanhTransform", "AffineTransform"]):
         return _as_normal(_untracked(output.sample()))
-    found = _as_normal((inner.loc, inner.scale))
+    found = _as_normal((inner.mean, inner.stddev))
     ends = np.tile([[-1.0], [1.0]], found.mean.shape[1])
-    return Normal(found.mean, found.std, ends if squashes else None)
+    for scaling in transforms[1:]:
+        ends = _untracked(scaling.loc) + _untracked(scaling.scale) * ends
+    if (ends[0] > ends[1]).any():
+        return _as_normal(_untracked(output.sample()))
+    return Normal(found.mean, found.std, ends if transforms else None)
 
 
 def _from_stable_baselines(policy: Any, seen: Array) -> Normal:

@@ -24,15 +24,16 @@ LEAST_SPREAD = 1e-4  # of the actions' own
 
 
 class Density:
-    """With `is_rough` it is normal about a line, which is quick."""
+    """With `is_rough` it is normal about a line, which is quick, and it never sees fold 0."""
 
     def __init__(
         self, data: Trajectories, folds: Ints, rng: np.random.Generator, *, is_rough: bool = False
     ) -> None:
         assert data.clipped_at is not None
         self._data, self._is_rough = data, is_rough
-        self._sample = rng.permutation(data.n_rows)[: MAX_ROWS // (8 if is_rough else 1)]
-        self._held_out = folds[self._sample] == 0
+        rows = rng.permutation(np.flatnonzero(folds >= is_rough))
+        self._sample = rows[: MAX_ROWS // (8 if is_rough else 1)]
+        self._held_out = folds[self._sample] == 1
         self._units = Amounts.of(data.actions, self._sample)
         self._amounts = (data.actions - self._units.centre) / self._units.scale
         self.sides = 1.0 * (data.actions <= data.clipped_at[0]) - (

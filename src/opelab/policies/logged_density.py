@@ -11,8 +11,9 @@ from opelab.policies.behavior import folds_of_rows
 from opelab.policies.density import Density
 
 COLUMN, MAX_CHECKED, FEWEST = "behavior_density", 5000, 30
-# In logarithms. A log-density is always below its own density by at least 1.
-SHORTFALL, CLOSE = 0.5, 0.25
+TOO_SMALL = 1.5  # a density is always at least e times its own logarithm
+CLOSE = 0.25  # in logarithms
+HEAVIEST = 10.0
 SIGNIFICANT = 4.0  # standard errors
 
 
@@ -23,27 +24,33 @@ def with_checked_densities(logs: list[Trajectories], seed: int) -> list[Trajecto
     if not (data.is_continuous and is_given and data.n_rows >= FEWEST):
         return logs
     rng = np.random.default_rng([seed, 4])
-    folds, rows = folds_of_rows(data, rng), rng.permutation(data.n_rows)[:MAX_CHECKED]
+    folds = folds_of_rows(data, rng)
+    rows = rng.permutation(np.flatnonzero(folds == 0))[:MAX_CHECKED]
     rough = Density(data, folds, rng, is_rough=True)
     if rough.sides.any():
         data = _with_masses(data, Density(data, folds, rng))
     assert data.behavior_probs is not None
-    _check_size(np.log(data.behavior_probs[rows]) - rough.log_densities(rows))
+    _check_size(rough.log_densities(rows) - np.log(data.behavior_probs[rows]))
     if data is given:
         return logs
     probs, note = data.behavior_probs, data.notes[-1]
     return [replace(log, behavior_probs=probs, notes=(*log.notes, note)) for log in logs]
 
 
-def _check_size(gains: Floats) -> None:
-    """No model gives the logged actions a higher likelihood than their true density does."""
-    if gains.mean() < -SHORTFALL - SIGNIFICANT * gains.std() / len(gains) ** 0.5:
+def _check_size(log_ratios: Floats) -> None:
+    if _averages_above(log_ratios, TOO_SMALL):
         problem = (
             f"these are too small to be the density of the logged actions, by a factor of about "
-            f"{np.exp(-gains.mean()):.2g}. If they are log-densities, exponentiate them; and they "
-            "must be in the actions' own units"
+            f"{np.exp(np.median(log_ratios)):.2g}. If they are log-densities, exponentiate them; "
+            "and they must be in the actions' own units"
         )
         raise DataError(problem, column=COLUMN)
+
+
+def _averages_above(log_ratios: Floats, level: float) -> bool:
+    """Over the true density, that of any model averages at most 1, however poor the model is."""
+    ratios = np.exp(np.minimum(log_ratios, np.log(HEAVIEST)))
+    return bool(ratios.mean() > level + SIGNIFICANT * ratios.std() / len(ratios) ** 0.5)
 
 
 def _with_masses(data: Trajectories, model: Density) -> Trajectories:
@@ -58,9 +65,11 @@ def _with_masses(data: Trajectories, model: Density) -> Trajectories:
     usual = np.median(np.abs(given[inner] - model.log_densities(inner))) if len(inner) else np.inf
     noise = 0.05 + SIGNIFICANT / data.n_rows**0.5  # in the model's tails
     is_density = of_density <= 2 * usual + noise and max(2 * of_density, noise) < of_mass
-    is_mass = not is_density and of_mass <= 3 * usual + noise
+    is_too_small = _averages_above(masses - given[rows], 1 + noise)
     is_impossible = (data.behavior_probs[model.sides.all(axis=1)] > 1 + FLOAT32_SLACK).any()
-    if not is_impossible and (is_mass or usual > CLOSE or len(rows) < FEWEST):
+    if not (
+        is_impossible or (usual <= CLOSE and len(rows) >= FEWEST and (is_density or is_too_small))
+    ):
         return data
     problem = (
         f"{len(rows):,} actions were clipped to a bound, where a policy has a probability and not "

@@ -6,7 +6,7 @@ from opelab.data import Trajectories
 from opelab.data.arrays import Floats, Ints, chunks, factorize, sum_by
 from opelab.function_classes import BestHeldOut
 from opelab.function_classes.features import LEADING_INPUTS
-from opelab.function_classes.inputs import Inputs, Signal
+from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal
 from opelab.policies.classifiers import Labelled, classifier
 
 N_GROUPS, N_ROUNDS, MAX_ROWS = 48, 15, 100_000
@@ -27,12 +27,18 @@ def logged_propensities(
     counts = sum_by(data.actions, weights, data.n_actions)
     space, states = data.numbered_states()
     inputs = Inputs.of(space, states, folds, sample, [Signal(rows, np.log(counts[data.actions]))])
-    groups = _groups(inputs, data.actions, data.n_actions, rng)[data.actions]
-    examples = Labelled(inputs[sample], groups[sample], weights[sample])
-    method, classify = classifier(examples, folds[sample], N_GROUPS)
-    logged = _shares(data.actions, groups, weights)
-    for at in chunks(data.n_rows, max(N_GROUPS, inputs.width)):
-        logged[at] *= np.take_along_axis(classify(inputs[at], folds[at]), groups[at, None], 1)[:, 0]
+    logged = np.empty(data.n_rows)
+    for half in (0, 1):  # a row's own state must have no say in its action's group
+        own, others = (np.flatnonzero(folds % 2 == x) for x in (half, 1 - half))
+        groups = _groups(inputs.select(others), data.actions[others], data.n_actions, rng)[
+            data.actions
+        ]
+        taught = sample[folds[sample] % 2 == half]
+        examples = Labelled(inputs[taught], groups[taught], weights[taught])
+        method, classify = classifier(examples, taught % N_FOLDS, N_GROUPS)
+        logged[own] = _shares(data.actions, groups, weights)[own]
+        for at in (own[run] for run in chunks(len(own), max(N_GROUPS, inputs.width))):
+            logged[at] *= classify(inputs[at], at % N_FOLDS)[np.arange(len(at)), groups[at]]
     return f"{method} on {N_GROUPS} groups of actions", logged
 
 

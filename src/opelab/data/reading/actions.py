@@ -121,6 +121,10 @@ def _choices(table: Table, column: str, logged: list[str]) -> tuple[Ints, list[s
     chosen = matched(values, logged)
     if set(chosen).isdisjoint(logged) and len(set(logged)) > 1:
         problem = f"no action in this column was ever logged; spell them as {', '.join(logged[:9])}"
+        if any(map(_is_fraction, chosen)):
+            problem += (
+                f"; or if actions are amounts, give --column action_0={table.header('action')}"
+            )
         table.fail(0, column, problem)
     return codes, chosen
 

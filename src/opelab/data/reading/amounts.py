@@ -45,6 +45,8 @@ def read_amounts(table: Table, order: Ints, lengths: Ints, *, with_target: bool)
     if spreads and not means:
         problem = "this is a spread about the target's action; add target_action_0 and so on"
         raise DataError(problem, column=table.spelling(spreads[0]), place=table.name)
+    for name in spreads:
+        table.refuse(table.numbers(name) < 0, name, "a spread cannot be negative")
     target = Normal.of(read(means), read(spreads) if spreads else np.zeros(1)) if means else None
     is_whole = target is not None and target.has_density
     return Actions(taken, target, None if is_whole else optional(f"{prefix}density"), behavior)
@@ -66,8 +68,8 @@ def _dimensions(
         found = {min(logged): stem}
     if found and found.keys() != logged.keys():
         problem = (
-            f"the target has the dimensions {', '.join(map(str, found))}, and the logged action "
-            f"has {', '.join(map(str, logged))}; give one column for each"
+            f"the target has {', '.join(map(table.spelling, found.values()))}, and the logged "
+            f"action {', '.join(map(table.spelling, logged.values()))}; give one for each dimension"
         )
         raise DataError(problem, column=table.spelling(found[max(found)]), place=table.name)
     return list(found.values())

@@ -175,6 +175,8 @@ def _notes(table: Table, order: Ints, lengths: Ints) -> list[str]:
         hint = f" If one is the {' or '.join(absent)} column, name it with --column." * bool(absent)
         if "weight" in map(str.casefold, unread):
             hint += " If an episode stands for `weight` of them, give --weight weight."
+        if "behavior_density" in table and not has_amounts(table):
+            hint = f" If the action is an amount, give --column action_0={table.header('action')}."
         listed = ", ".join(unread)[:300]
         notes.append(f"When the log was read, these columns were not used: {listed}.{hint}")
     return notes
