@@ -5,7 +5,7 @@ hydra:
   sweeper:
     params:
       setting: glob(*)
-      estimator: auto,opera,slope,fqe,mdp,reg,retrace,tree,sa_ratio,drl,dr,wdr,magic,ih,is,step_is,wis,step_wis,naive
+      estimator: auto,opera,slope,fqe,mdp,reg,retrace,tree,sa_ratio,drl,dr,wdr,magic,switch,dros,ih,is,step_is,wis,step_wis,naive
 
 q: [fqe]
 seed: 1000

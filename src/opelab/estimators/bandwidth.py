@@ -36,12 +36,8 @@ def with_bandwidth(data: Trajectories, gamma: float) -> Trajectories:
     """That which suits step WIS."""
     if not data.needs_kernel or data.behavior_probs is None or data.bandwidth is not None:
         return data
-    return replace(
-        data,
-        bandwidth=best_bandwidth(
-            widest_bandwidth(data, data.longest), partial(_step_wis, data, gamma)
-        ),
-    )
+    widest = widest_bandwidth(data, data.longest)
+    return replace(data, bandwidth=best_bandwidth(widest, partial(_step_wis, data, gamma)))
 
 
 def best_bandwidth(widest: Floats, estimate: Callable[[Floats], Scores]) -> Floats:
@@ -72,9 +68,8 @@ def widest_bandwidth(data: Trajectories, n_steps: int = 1) -> Floats:
     spreads, rows = spread_about_target(data), slice(None, None, data.n_rows // MAX_ROWS + 1)
     if_normal = share ** (1 / len(spreads)) / WIDER
     # Skewed actions are denser about some targets than their spread says.
-    distances = np.sqrt(
-        np.mean(((data.actions[rows] - data.target[rows].centre) / spreads) ** 2, 1)
-    )
+    offsets = (data.actions[rows] - data.target[rows].centre) / spreads
+    distances = np.sqrt(np.mean(offsets**2, axis=1))
     apart = distances[distances > 1e-6]
     return spreads * min(if_normal, NEAR * np.quantile(apart, share) if len(apart) else 1.0)
 

@@ -131,20 +131,15 @@ def unsupported_masses(data: Trajectories) -> Floats | None:
 
 def _never_logged(data: Trajectories) -> Floats | None:
     """Chance leaves out about as much of the target's mass as it logs just once (Good, 1953)."""
-    counts, rows = (
-        np.bincount(data.actions, minlength=data.n_actions),
-        np.zeros(data.n_rows, np.int64),
-    )
-    if counts.all():
+    if (counts := np.bincount(data.actions, minlength=data.n_actions)).all():
         return None
+    rows = np.zeros(data.n_rows, np.int64)
     absent, lone = (data.target.expectation(1.0 * (counts == x)[None], rows) for x in (0, 1))
     return absent if absent.sum() > 2 * lone.sum() + SIGNIFICANT else None
 
 
 def shortfall(data: Trajectories, visits: Floats) -> tuple[float, float]:
     """The mean ratio falls short of 1 by just the mass that the log lacks."""
-    if data.behavior_probs is None:
-        return 0.0, 0.0
     ratios = correcting_ratios(data)  # a wide kernel would spill where the target never goes
     lack = float(1 - visits @ ratios)
     error = float(np.linalg.norm(visits * (ratios - 1 + lack)))
