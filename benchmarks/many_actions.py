@@ -4,6 +4,8 @@ import json
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,8 @@ from benchmarks.shop import Shop
 N_RUNS = 30
 
 
-def at_scale() -> Iterator[list[str]]:
+def write_logs(folder: Path) -> tuple[list[str], float]:
+    """What each gives, and the true value."""
     shop = Shop(10_000)
     log = pd.DataFrame(shop.log(10**6, seed=1000))
     chance = 1.0 * (log["action"] == log["target_action"])
@@ -25,14 +28,21 @@ def at_scale() -> Iterator[list[str]]:
         "`target_prob`": log.drop(columns="target_action").assign(target_prob=chance),
         "`target_action`, propensities estimated": log.drop(columns="behavior_prob"),
     }
-    for name, frame in logs.items():
-        with scratch() as folder:
-            frame.to_parquet(path := folder / "log.parquet")
+    for index, frame in enumerate(logs.values()):
+        frame.to_parquet(folder / f"{index}.parquet")
+    return list(logs), shop.value()
+
+
+def at_scale() -> Iterator[list[str]]:
+    with scratch() as folder:
+        with ProcessPoolExecutor(1) as pool:  # a command's peak memory starts from its parent's
+            names, truth = pool.submit(write_logs, folder).result()
+        for index, name in enumerate(names):
+            path = folder / f"{index}.parquet"
             printed = subprocess.check_output([OPELAB, "evaluate", path, "--json"])
-            cost = command("evaluate", path, folder=folder)
-        auto = json.loads(printed)["estimates"]["auto"]
-        found = "{value:.3f} ({lower:.3f} to {upper:.3f})".format(**auto)
-        yield [name, str(cost), found, f"{shop.value():.3f}"]
+            auto = json.loads(printed)["estimates"]["auto"]
+            found = "{value:.3f} ({lower:.3f} to {upper:.3f})".format(**auto)
+            yield [name, str(command("evaluate", path, folder=folder)), found, f"{truth:.3f}"]
 
 
 def digits() -> Iterator[list[str]]:
