@@ -124,7 +124,10 @@ class Trajectories:
             validation.check_shape(name, getattr(self, name), shape)
         validation.check_horizon(self.horizon, self.longest)
         validation.check_rewards(self.rewards)
-        self._validate_amounts() if self.is_continuous else self._validate_choices()
+        if self.is_continuous:
+            self._validate_amounts()
+        else:
+            self._validate_choices()
         self.target.check(self.actions)
         validation.check_outcomes(self.metrics, self.segments, self.n_episodes)
 
@@ -174,11 +177,11 @@ class Trajectories:
         of dimensions, and the two densities are at those. Then a target with a `target_std` is
         normal about its actions.
 
-        `states` are labels, or have a last axis of features
-        (NaN where missing); `final_states` has one for each episode. `terminated` and `truncated`
-        have a flag for each episode or for each step. `weights` says how many episodes each stands
-        for. `metrics` are like `rewards`, each under NAME or NAME:lower. `clusters`, and each of
-        `segments`, has a label for each episode. Arrays are not copied, so do not change them.
+        `states` are labels, or have a last axis of features (NaN where missing); `final_states` has
+        one for each episode. `terminated` and `truncated` have a flag for each episode or for each
+        step. `weights` says how many episodes each stands for. `metrics` are like `rewards`, each
+        under NAME or NAME:lower. `clusters`, and each of `segments`, has a label for each episode.
+        Arrays are not copied, so do not change them.
         """
         unpadded = unpad(
             actions=actions,

@@ -49,10 +49,8 @@ class BoxPolicy:
         self, observations: Array, episodes: Ints, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """Its actions, and their densities; NaN where it has none."""
-        actions, densities = (
-            np.empty((len(episodes), self.bounds.shape[1])),
-            np.empty(len(episodes)),
-        )
+        actions = np.empty((len(episodes), self.bounds.shape[1]))
+        densities = np.empty(len(episodes))
         for turn, player in enumerate(self.players):
             if (own := episodes % len(self.players) == turn).any():
                 actions[own], densities[own] = player._act(observations[own], rng)

@@ -73,10 +73,8 @@ class Search:
         if states.ndim > 1:
             states = np.tile(states[:n_repeats], (len(vectors), 1))
         owners, totals = np.arange(len(vectors)).repeat(n_repeats), np.zeros(len(vectors))
-        layers, (gamma, alive) = (
-            list(self.layers(vectors)),
-            (1, task.alive) if training else (task.gamma, 0),
-        )
+        layers = list(self.layers(vectors))
+        gamma, alive = (1, task.alive) if training else (task.gamma, 0)
         for step in range(task.horizon):
             seen = self.dynamics.observe(states)
             self._moments += [np.full(seen.shape[1], len(seen)), seen.sum(0), (seen**2).sum(0)]

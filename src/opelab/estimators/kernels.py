@@ -8,7 +8,7 @@ from scipy import sparse
 
 from opelab.data.arrays import Array, Floats, Ints, chunks, compiled, frozen, sum_by
 from opelab.estimators.problem import Problem, shared
-from opelab.estimators.representation import reward_examples
+from opelab.estimators.representation import reward_examples, target_summary
 from opelab.estimators.transitions import states_of_points
 from opelab.function_classes.features import FEW_INPUTS, LEADING_INPUTS, Fourier, Local
 from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal
@@ -16,7 +16,6 @@ from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal
 N_NEAREST = 4  # landmarks that share a state; the narrow kernel counts as 0 at the rest
 N_WAVES = 64  # random features that stand for the wide kernel
 CANDIDATES_PER_LANDMARK = 10
-N_TARGET_COLUMNS = 4
 
 
 class Mass(NamedTuple):
@@ -115,9 +114,7 @@ def most_landmarks(weights: Floats) -> int:
 
 
 def target_columns(problem: Problem) -> Array:
-    """(rows, few) what tells most of how the target differs between rows."""
-    data = problem.data
-    return data.target.summary(np.arange(0, data.n_rows, data.n_rows // 2000 + 1), N_TARGET_COLUMNS)
+    return target_summary(problem.data.target, np.arange(problem.data.n_rows))
 
 
 @shared

@@ -15,7 +15,13 @@ from opelab.estimators.fqe import FQE, q_function_of
 from opelab.estimators.model_scores import model_scores, with_structural_doubt
 from opelab.estimators.moments import moments, reward_moments
 from opelab.estimators.problem import Problem
-from opelab.estimators.representation import TARGET_SHARE, modelled, representation, reward_examples
+from opelab.estimators.representation import (
+    TARGET_SHARE,
+    modelled,
+    representation,
+    reward_examples,
+    toward_target,
+)
 from opelab.estimators.results import QFunction, RowValues
 from opelab.estimators.rollouts import has_rollouts, rests_on_rollouts, rollout_scores, start_values
 from opelab.estimators.transitions import Transitions, transitions
@@ -109,7 +115,7 @@ def _imagine(problem: Problem, inputs: Inputs) -> tuple[Transitions, Inputs]:
         logged = replace(logged, actions=0 * logged.actions, weights=np.ones(len(logged.points)))
         probs = _predict(problem, wider, logged, following, 0 * actions).clip(0)
     probs = divide(probs, probs.sum(axis=1, keepdims=True), 1 / data.n_actions)
-    emphasis = 1 - TARGET_SHARE + TARGET_SHARE * data.target[points].at(actions)
+    emphasis = toward_target(data.target[points].at(actions))
     weights = emphasis * log.weights[points]
     both = np.tile(points, 2), np.append(actions, data.actions[points])
     chances, as_logged = np.split(_chances_of_going_on(problem, inputs, examples, *both), 2)

@@ -64,7 +64,7 @@ def _plain(data: Trajectories, basis: Basis) -> Representation:
 def _learned(problem: Problem) -> Representation:
     data, kind = problem.data, problem.function_class
     rng, examples = problem.rng("features"), _with_metrics(problem)
-    target, inputs = _summary(data.target, examples), encoded(problem)
+    target, inputs = target_summary(data.target, examples.points), encoded(problem)
     if not problem.is_sequential:
         return _plain(data, kind.learn(inputs, examples, rng))
 
@@ -169,8 +169,9 @@ def by_action(data: Trajectories, rows: Ints) -> Ints:
     return rows if are_inputs(data) else rows[stable_order(data.actions[rows])]
 
 
-def _summary(target: Target, examples: Examples) -> Array:
-    return target.summary(examples.points[:: len(examples.points) // 2000 + 1], N_TARGET_LABELS)
+def target_summary(target: Target, sample: Ints) -> Array:
+    """(rows, few) what tells most of how the target differs between the rows of the sample."""
+    return target.summary(sample[:: len(sample) // 2000 + 1], N_TARGET_LABELS)
 
 
 def _action_encoder(problem: Problem, inputs: Inputs, examples: Examples) -> ActionEncoder:
@@ -209,7 +210,7 @@ def encoded(problem: Problem) -> Inputs:
 
 def _of_states(problem: Problem, examples: Examples) -> Inputs:
     data, rows = problem.data, np.arange(problem.data.n_rows)
-    probs = _summary(data.target, examples)
+    probs = target_summary(data.target, examples.points)
     folds = problem.folds(N_FOLDS).astype(np.int8)
     signals = [Signal(rows, data.rewards), *(Signal(rows, column) for column in probs.T)]
     signals += [Signal(rows, values) for values in data.further_metrics.values()]
@@ -249,7 +250,7 @@ def periods(problem: Problem) -> Periods:
     # Each candidate counts alone, since opposite schedules cancel in their mean.
     targets = problem.candidates or (problem.data.target,)
     may_follow_step = targets if problem.data.target_policy is None else ()
-    probs = (_summary(target, examples)[rows] for target in may_follow_step)
+    probs = (target_summary(target, rows)[rows] for target in may_follow_step)
     labels = np.column_stack([examples.labels, endings, *probs])
     steps, rng = problem.data.steps, problem.rng("periods")
     return find_periods(inputs, steps, replace(examples, labels=labels), rng)
@@ -287,7 +288,7 @@ def _emphasised(problem: Problem, basis: Basis, guide: Basis, sample: Ints) -> R
         return features
     # Capped, since a regression gains nothing from one row that outweighs the rest.
     ratios = np.minimum(data.ratios, 2 * data.n_actions)
-    return features._replace(action_emphasis=_toward(ratios))
+    return features._replace(action_emphasis=toward_target(ratios))
 
 
 def _emphasised_by_ratios(
@@ -309,7 +310,7 @@ def _emphasised_by_ratios(
     of_states = _visits(
         chain, _plain(data, guide)._replace(action_emphasis=ratios + 1e-9), examples.points
     )
-    return features._replace(state_emphasis=of_states, action_emphasis=_toward(ratios))
+    return features._replace(state_emphasis=of_states, action_emphasis=toward_target(ratios))
 
 
 def _visits(problem: Problem, guide: Representation, sample: Ints) -> Floats:
@@ -318,8 +319,8 @@ def _visits(problem: Problem, guide: Representation, sample: Ints) -> Floats:
     theta = occupancy.reward_solvers[0].state_ratio(occupancy.by_period[0])
     chunks = guide.basis.in_chunks(np.arange(data.n_rows))
     visits = np.concatenate([rows.at(theta, data.actions[at]) for at, rows in chunks])
-    return _toward(divide(visits, visits.mean(), 1.0))
+    return toward_target(divide(visits, visits.mean(), 1.0))
 
 
-def _toward(ratios: Floats) -> Floats:
+def toward_target(ratios: Floats) -> Floats:
     return 1 - TARGET_SHARE + TARGET_SHARE * ratios

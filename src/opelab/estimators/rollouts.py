@@ -66,14 +66,10 @@ def chance_of_straying(problem: Problem) -> float:
 def rollout_scores(problem: Problem) -> Scores:
     """The starts' scores, widened by the jackknife's error in the fits. How far the members stray
     stands for the bias."""
-    data, (strays, refits) = (
-        problem.data,
-        (x[:, _place_of_metric(problem)] for x in _others(problem)),
-    )
-    terms, extreme = (
-        data.terms_of_mean(start_values(problem)),
-        extreme_influence(problem, 0, Margins()),
-    )
+    data = problem.data
+    strays, refits = (x[:, _place_of_metric(problem)] for x in _others(problem))
+    terms = data.terms_of_mean(start_values(problem))
+    extreme = extreme_influence(problem, 0, Margins())
     scores = Scores.of(terms, data.n_episodes, extreme, data.clusters)
     # Each unit takes its group's pseudo-value, scaled so that they add up to the same variance.
     pseudo_values = np.zeros(N_GROUPS)

@@ -15,7 +15,7 @@ from opelab.function_classes.inputs import N_FOLDS, Inputs
 
 MANY_ACTIONS = 100  # past this, few of the features could act differently for each
 MOST_SLOPES, ROWS_PER_SLOPE, MAX_MOMENTS = 16, 4, 2 * 10**7
-N_ROUNDS, MOST_FOR_PRIOR = 12, 2000  # of EM, and the actions that it looks at
+N_ROUNDS, MOST_FOR_PRIOR = 12, 2000  # of Fisher scoring, and the actions that it looks at
 
 
 def are_inputs(data: Trajectories) -> bool:

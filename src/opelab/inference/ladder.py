@@ -26,9 +26,7 @@ ROUNDING = 1e-9
 class Rung(NamedTuple):
     name: str
     scores: Scores
-    depth: float = (
-        1  # it is right if nothing matters but this many of the latest states; 0 if shrunk
-    )
+    depth: float = 1  # it is right if only this many of the latest states matter; 0 if shrunk
     is_model: bool = False
     is_rejected: bool = False  # the log shows that more matters
     has_given_out: bool = False  # its weights are too few to check anything
