@@ -15,7 +15,10 @@ from opelab.envs import LQR, Simulator
 from opelab.envs.applied import Applied, dosing
 from opelab.envs.lqr import feedback
 from opelab.estimators import FQE, MDP, Problem
+from opelab.estimators.bandwidth import jumps_near
+from opelab.estimators.simulator import simulators
 from opelab.function_classes import Linear, Neural, Trees, load_function
+from opelab.function_classes.multivariate import mean_of
 from opelab.policies import Controller, Gaussian, LinearScores, Replay
 from opelab.policies.behavior import with_estimated_behavior
 
@@ -152,6 +155,39 @@ def test_the_interval_allows_for_a_kernels_bias():
     assert found.lower < 0 < found.upper < 0.05
 
 
+def priced(price, drop, n=4000, seed=0):
+    """Demand falls with the price, and by `drop` more from 10 on."""
+    rng = np.random.default_rng(seed)
+    prices, x = rng.uniform(5, 15, (n, 1)), rng.normal(size=(n, 1, 1))
+    data = Trajectories.from_arrays(
+        states=x,
+        actions=prices,
+        rewards=prices * (rng.random(prices.shape) < 1 - prices / 25 - drop * (prices >= 10)),
+        behavior_density=np.full(prices.shape, 0.1),
+        target_actions=np.full(prices.shape, price),
+    )
+    return data, price * (1 - price / 25 - drop * (price >= 10))
+
+
+@pytest.mark.parametrize("price", [9.99, 10.0])
+def test_the_interval_reaches_across_a_jump(price):
+    data, truth = priced(price, 0.3)
+    names = ["auto", "wis", "wdr", "fqe"]
+    for name, found in opelab.evaluate(data, estimators=names, function_class="linear").items():
+        assert found.lower < truth < found.upper < found.lower + 5, name
+
+
+def test_a_jump_is_located_and_a_bend_is_not_one():
+    data, _ = priced(9.7, 0.3, 40_000)
+    (jump,) = jumps_near(data, data.rewards, 1.0)
+    assert jump.size == pytest.approx(-3, abs=0.3)
+    assert 0.25 < jump.unit * jump.places.min() < 0.3 < jump.unit * jump.places.max() < 0.37
+    assert jump.bias(np.array([0.3])) == pytest.approx((0, 3 * stats.norm.sf(1)), abs=0.12)
+    for seed in range(5):
+        data, _ = priced(10.0, 0.0, seed=seed)
+        assert not jumps_near(data, data.rewards + 3 * np.tanh(data.actions[:, 0] / 2 - 5), 1.0)
+
+
 def test_an_estimated_density_follows_a_mixture_whose_spread_varies():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(4000, 1))
@@ -205,6 +241,7 @@ def test_rollouts_value_a_pendulum(by_columns):
         states, rewards, *_ = simulator.dynamics.advance(states, actions, None)
         expected += rewards.mean()
     assert "rollouts" in auto.reason
+    assert auto.diagnostics["unsupported_mass"] < 0.01  # though a fit's cosines pass 1
     assert auto.value == pytest.approx(expected, rel=0.02)
     assert abs(Problem(data).returns.mean() / expected - 1) > 0.1
 
@@ -304,6 +341,31 @@ def test_rollouts_past_the_logged_states_are_structural_doubt():
     assert near["auto"].value == pytest.approx(30, abs=0.5)
     assert near.diagnostics["unsupported_mass"] == 0
     assert "extrapolation" in far["auto"].status
+
+
+def test_rollouts_draw_on_every_policy_in_the_log():
+    """Episodes move at one of three speeds, each with a little noise and its own density."""
+    noise = np.random.default_rng(0).normal(0, 0.1, (60, 25, 1))
+    moves = noise + np.resize([-1.0, 0.0, 1.0], 60)[:, None, None]
+    places = moves.cumsum(axis=1) - moves + np.linspace(-30, 30, 60)[:, None, None]
+    data = Trajectories.from_arrays(
+        states=places,
+        actions=moves,
+        rewards=moves[..., 0] + 1,
+        behavior_density=stats.norm(0, 0.1).pdf(noise[..., 0]),
+    )
+    found = opelab.evaluate(data, target=0.0, estimators="auto", function_class=Linear("raw"))
+    assert "rollouts" in found["auto"].reason
+    assert 24 < found["auto"].lower <= found["auto"].upper < 26
+
+
+def test_a_ridge_on_noisy_moves_leaves_their_trend():
+    simulator, target = regulator(30), linear(0.8)
+    data = simulator.log(linear(0.3, 0.8), target, 40, 0)
+    moves = simulators(Problem(data, 1.0, Linear())).whole.moves
+    states = np.eye(2)
+    reached = states + mean_of(moves, states, np.zeros((2, 1)))
+    np.testing.assert_allclose(reached, np.transpose(A), atol=0.07)
 
 
 def test_rollouts_allow_for_the_error_of_their_fits():

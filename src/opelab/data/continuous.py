@@ -11,13 +11,14 @@ from functools import cache
 import numpy as np
 
 from opelab.data import validation
-from opelab.data.arrays import Array, Floats, Ints
+from opelab.data.arrays import Array, Bools, Floats, Ints, compiled, frozen
 from opelab.data.target import N_DRAWS, Selection, Target
 from opelab.errors import DataError
 
 N_NOISES = 4093  # a prime, so that no episode's length keeps step with it
 FEWEST_TIES, N_NEIGHBOURS = 3, 4
 FAR = 40.0  # standard deviations, past which a normal density is 0 as a float
+ROOT_OF_TWO_PI = math.sqrt(2 * math.pi)
 SATURATED = 1 - 1e-7  # single precision cannot tell tanh from 1 past this
 ROUNDING = 1e-6  # of single precision, as a share of the range
 
@@ -90,20 +91,14 @@ class Normal(Target):
         What the kernel spills past the logged range joins a bound's mass, or else is cut off. An
         action at a bound has a ratio, and keeps all its mass there.
         """
-        from scipy.special import ndtr
-
-        logged = logged_range(actions)
-        centre, slack = self.centre.clip(*logged), ROUNDING * np.ptp(logged, axis=0)
-        sides = 1.0 * (centre >= clipped_at[1] - slack) - (centre <= clipped_at[0] + slack)
-        kernel = Normal.of(centre + FAR * sides * bandwidth, bandwidth)
-        ends = np.where(np.isfinite(clipped_at), [[-np.inf], [np.inf]], logged)
-        below, above = (ndtr((end - kernel.mean) / kernel.std) for end in ends)
-        logs = kernel._log_densities(actions, clipped_at) - np.log(above - below + 1e-300)
-        logs[:, logged[0] == logged[1]] = 0  # a dimension that never varies has no density
-        if self.std.any():
-            own = replace(self, std=np.where(self.std > 0, self.std, 1.0))
-            logs = np.where(self.std > 0, own._log_densities(actions, clipped_at), logs)
-        return np.exp(logs.sum(axis=1))
+        logged, is_noisy = logged_range(actions), self.std > 0
+        is_smoothed = ~is_noisy & (logged[0] < logged[1])  # what never varies has no density
+        given = actions, self.centre, is_smoothed, logged, clipped_at, bandwidth
+        densities = _kernel(*(frozen(np.ascontiguousarray(x)) for x in given))
+        if is_noisy.any():
+            own = replace(self, std=np.where(is_noisy, self.std, 1.0))
+            densities *= np.exp(own._log_densities(actions, clipped_at).sum(1, where=is_noisy))
+        return densities
 
     def _log_densities(self, actions: Floats, clipped_at: Floats) -> Floats:
         from scipy.special import log_ndtr
@@ -145,6 +140,44 @@ class Normal(Target):
             inside = np.where(self.std > 0, above - below, inside)
         masses = 1 - inside.prod(axis=1)
         return masses * (masses > ROUNDING)
+
+
+@compiled
+def _kernel(
+    actions: Floats,
+    centres: Floats,
+    is_smoothed: Bools,
+    logged: Floats,
+    clipped_at: Floats,
+    bandwidth: Floats,
+) -> Floats:
+    def tail(z: float) -> float:
+        return math.erfc(z / math.sqrt(2)) / 2 if z < FAR else 0.0
+
+    densities = np.empty(len(actions))
+    for row in range(len(actions)):
+        exponent, factor = 0.0, 1.0
+        for at, width in enumerate(bandwidth):
+            if not is_smoothed[row, at]:
+                continue
+            action, least, most = actions[row, at], logged[0, at], logged[1, at]
+            low, high, slack = clipped_at[0, at], clipped_at[1, at], ROUNDING * (most - least)
+            centre = min(max(centres[row, at], least), most)
+            z = (action - centre) / width
+            if centre <= low + slack:
+                factor *= action <= low
+            elif centre >= high - slack:
+                factor *= action >= high
+            else:
+                if low < action < high:
+                    exponent, factor = exponent - z * z / 2, factor / (width * ROOT_OF_TWO_PI)
+                else:
+                    factor *= tail(abs(z))
+                below = tail((centre - least) / width) if low < least else 0.0
+                above = tail((most - centre) / width) if high > most else 0.0
+                factor /= 1 - below - above
+        densities[row] = factor * math.exp(exponent)
+    return densities
 
 
 def logged_range(actions: Floats) -> Floats:

@@ -16,6 +16,7 @@ from opelab.data import Trajectories
 from opelab.data.arrays import Floats, divide
 from opelab.data.continuous import Normal
 from opelab.estimators.influence import stepwise_influence
+from opelab.estimators.jumps import Jump, bias_of_jumps, jumps_in
 from opelab.estimators.weights import RowWeights, StepWeights
 from opelab.inference import Margins, Samples, Scores
 
@@ -36,11 +37,19 @@ def with_bandwidth(data: Trajectories, gamma: float) -> Trajectories:
     """That which suits step WIS."""
     if not data.needs_kernel or data.behavior_probs is None or data.bandwidth is not None:
         return data
-    widest = widest_bandwidth(data, data.longest)
-    return replace(data, bandwidth=best_bandwidth(widest, partial(_step_wis, data, gamma)))
+    widest, jumps = widest_bandwidth(data, data.longest), jumps_near(data, data.rewards, gamma)
+    return replace(data, bandwidth=best_bandwidth(widest, partial(_step_wis, data, gamma), jumps))
 
 
-def best_bandwidth(widest: Floats, estimate: Callable[[Floats], Scores]) -> Floats:
+def jumps_near(data: Trajectories, outcomes: Floats, gamma: float) -> list[Jump]:
+    """Those in the rows' `outcomes`, which add up to a return."""
+    n_steps = data.reaching @ gamma ** np.arange(data.longest) / data.reaching[0]
+    return jumps_in(data, outcomes, widest_bandwidth(data), float(n_steps))
+
+
+def best_bandwidth(
+    widest: Floats, estimate: Callable[[Floats], Scores], jumps: list[Jump]
+) -> Floats:
     """That with the least estimated error."""
     grid = widest / WIDER ** np.arange(-1, MOST_BANDWIDTHS)[:, None]
     usable = takewhile(lambda x: x.effective_size >= FEWEST_EFFECTIVE, map(estimate, grid[2:]))
@@ -56,7 +65,8 @@ def best_bandwidth(widest: Floats, estimate: Callable[[Floats], Scores]) -> Floa
         shown = np.max(np.abs(values[index:] - values[index]) - SIGNIFICANT * noises)
         gap = abs(values[index - 1] - values[index]) - _noise_of_gap(len(widest)) * errors[index]
         bias = max(gap, bias / WIDER**FALL, shown)
-        totals.append(math.hypot(UNDERSMOOTHING * bias, errors[index]))
+        both = max(bias, *bias_of_jumps(jumps, grid[index]))
+        totals.append(math.hypot(UNDERSMOOTHING * both, errors[index]))
     return grid[1 + np.argmin(totals)]
 
 
@@ -82,11 +92,14 @@ def weights_at(data: Trajectories, bandwidth: Floats) -> StepWeights:
     return StepWeights(data, RowWeights.of(data, bandwidth), Samples.whole(data))
 
 
-def smoothing_bias(scores: Scores, with_wider_kernel: float, n_dimensions: int) -> Margins:
+def smoothing_bias(
+    scores: Scores, with_wider_kernel: float, bandwidth: Floats, jumps: list[Jump]
+) -> Margins:
     """With the noise in that gap (Calonico, Cattaneo and Titiunik, 2014)."""
-    noise = _noise_of_gap(n_dimensions) * float(np.nan_to_num(scores.standard_error, posinf=0))
+    noise = _noise_of_gap(len(bandwidth)) * float(np.nan_to_num(scores.standard_error, posinf=0))
     gap = float(np.nan_to_num(scores.value - with_wider_kernel))
-    return Margins.toward(BIAS_OF_GAP * gap).plus(Margins(noise, noise))
+    bias = Margins.toward(BIAS_OF_GAP * gap).at_least(bias_of_jumps(jumps, bandwidth))
+    return bias.plus(Margins(noise, noise))
 
 
 def _noise_of_gap(n_dimensions: int) -> float:

@@ -26,6 +26,7 @@ class Residuals:
         self.start_values = values.expected[data.first_rows]  # (episodes,)
         # (rows,) r + gamma V(s') - Q(s, a), and its middle term, which only censoring needs.
         self.ahead = values.ahead(data, problem.gamma) if data.censored.any() else None
+        self._advantages = values.advantages(data, problem.gamma) if data.needs_kernel else None
         self.errors = values.errors(data, problem.gamma, values.taken if overwrite else None)
 
     @staticmethod
@@ -59,7 +60,9 @@ class Residuals:
         surprise = surprise.at_most(problem.bounds.likely_room(value))
         overlap = overlap_of(problem, weights, True)
         scores = weighted_scores(problem, value, influence, overlap, surprise)
-        return allowing_for_smoothing(problem, scores, self._wdr)
+        if self._advantages is None:
+            return scores
+        return allowing_for_smoothing(problem, scores, self._wdr, self._advantages, self._gamma)
 
     def _wdr(self, weights: StepWeights) -> float:
         return float(self.partial_estimates(weights, normalise=True)[-1, 0])

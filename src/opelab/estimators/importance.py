@@ -62,7 +62,9 @@ class ImportanceSampling(Estimator):
             return twin.centred_on(value)
         data, overlap = problem.data, overlap_of(problem, problem.step_weights, self.stepwise)
         own = weighted_scores(problem, value, self.influence(problem), overlap, None)
-        own = allowing_for_smoothing(problem, own, partial(self._value, problem))
+        own = allowing_for_smoothing(
+            problem, own, partial(self._value, problem), data.rewards, problem.gamma
+        )
         own = replace(own, omits_fit=data.behavior_is_estimated)
         if data.behavior_is_estimated and data.space is not None:
             # Errors in the propensities bias this to first order, and WDR only to second.

@@ -17,6 +17,7 @@ from opelab.data.arrays import Floats, Ints, compiled, divide, norm
 from opelab.estimators.bandwidth import (
     WIDER,
     best_bandwidth,
+    jumps_near,
     smoothing_bias,
     widest_bandwidth,
 )
@@ -93,9 +94,12 @@ def kernel_for_errors(problem: Problem) -> Kernel:
     def at(bandwidth: Floats) -> Scores:
         return corrected(data.fresh_ratios(bandwidth))
 
-    bandwidth = best_bandwidth(widest := widest_bandwidth(data), at)
+    jumps = jumps_near(
+        data, nuisances(problem).values.advantages(data, problem.gamma), problem.gamma
+    )
+    bandwidth = best_bandwidth(widest := widest_bandwidth(data), at, jumps)
     own = at(bandwidth)
-    bias = smoothing_bias(own, at(WIDER * bandwidth).value, len(bandwidth))
+    bias = smoothing_bias(own, at(WIDER * bandwidth).value, bandwidth, jumps)
     return Kernel(bandwidth, bias, replace(own.minus(at(widest)), extreme=own.extreme))
 
 

@@ -24,9 +24,10 @@ from opelab.function_classes.action_inputs import (
     are_inputs,
 )
 from opelab.function_classes.base import Examples
-from opelab.function_classes.basis import Basis, Regression
+from opelab.function_classes.basis import Basis
 from opelab.function_classes.features import FEW_INPUTS, PLANE, Fourier
 from opelab.function_classes.inputs import N_FOLDS, Inputs, Signal, rows_of_frequent_actions
+from opelab.function_classes.multivariate import Fit
 from opelab.function_classes.periods import by_period, find_periods
 from opelab.function_classes.representation import Periods, Representation
 from opelab.function_classes.tabular import Table
@@ -186,11 +187,7 @@ def _action_encoder(problem: Problem, inputs: Inputs, examples: Examples) -> Act
     residuals = np.column_stack(signals)
     ignoring = replace(examples, actions=0 * examples.actions, labels=residuals[examples.points])
     basis = Linear("raw").learn(inputs, ignoring, problem.rng("baseline"))
-    regression = Regression(basis, ignoring.points, ignoring.actions, ignoring.weights)
-    solve = basis.solver(regression.gram, basis.reward_ridge)
-    thetas = np.column_stack([solve(regression.sums(label)) for label in ignoring.labels.T])
-    for at, rows in basis.in_chunks(np.arange(data.n_rows)):
-        residuals[at] -= rows.at(thetas, 0 * data.actions[at])
+    residuals -= Fit.on(basis, ignoring).at(np.arange(data.n_rows), 0 * data.actions)
     return Effects.of(inputs, data.actions, data.n_actions, residuals)
 
 

@@ -51,6 +51,10 @@ class RowValues(NamedTuple):
         out = np.empty(data.n_rows) if out is None else out
         return _errors(data.offsets, data.rewards, self.taken, self.expected, gamma, out)
 
+    def advantages(self, data: Trajectories, gamma: float) -> Floats:
+        """(rows,) r + gamma V(s') - V(s): all that the action did, and little of the state."""
+        return self._replace(taken=self.expected).errors(data, gamma)
+
 
 @compiled
 def _errors(

@@ -26,6 +26,9 @@ FEWEST_ROLLOUTS, N_COMPARED, NEGLIGIBLE = 256, 128, 1e-4
 # Times how far one fit of the moves strays from their mean: they share part of what they miss.
 BIAS_OF_STRAYS = 1.5
 STUDENT = 1.15  # how much further a spread of ten refits must reach than a known one
+# Spreads by which a rollout may overshoot the logged states in all. A fit's small errors do that
+# wherever a feature has an end of its own, as a cosine does.
+OVERSHOOT = 0.5
 
 
 class Rolled(NamedTuple):
@@ -119,13 +122,15 @@ def _roll(problem: Problem, model: Simulator, rows: Ints, rng: np.random.Generat
     assert target is not None
     totals = np.zeros((len(rows), model.rewards.thetas.shape[1]))
     weights, leaving = np.ones(len(rows)), np.zeros(len(rows))
+    overshot = np.zeros(features.shape)
     for _ in range(problem.data.horizon):
         policy = target(features.copy())
         assert isinstance(policy, Normal)
-        features, rewards, chances, has_left = model.step(features, policy.sample(rng), rng)
+        features, rewards, chances, overshoot = model.step(features, policy.sample(rng), rng)
         totals += weights[:, None] * rewards
         weights = problem.gamma * weights * chances
-        leaving = np.maximum(leaving, weights * has_left)
+        overshot += overshoot
+        leaving = np.maximum(leaving, weights * (overshot > OVERSHOOT).any(axis=1))
         if weights.mean() < NEGLIGIBLE:
             break
     return Rolled(totals, leaving)

@@ -44,22 +44,22 @@ class Simulator:
     noises: Floats  # (many, features)
     walls: Floats  # (2, features) the bounds at which the logged states pile up, or infinities
     reach: Floats  # and the ends of what the log can speak for
+    spreads: Floats  # (features,)
 
     def step(self, features: Floats, actions: Floats, rng: np.random.Generator) -> Step:
         reached = features + mean_of(self.moves, features, actions)
         chances = 1.0 if self.going_on is None else self.going_on(reached)
         reached += self.noises[rng.integers(len(self.noises), size=len(reached))]
         within = (reached := reached.clip(*self.walls)).clip(*self.reach)
-        return Step(
-            within, self.rewards(features, actions), chances, (within != reached).any(axis=1)
-        )
+        overshoot = divide(np.abs(reached - within), self.spreads)
+        return Step(within, self.rewards(features, actions), chances, overshoot)
 
 
 class Step(NamedTuple):
     reached: Floats
     rewards: Floats
     going_on: Floats | float  # its chance
-    has_left: Bools  # the range of the logged states
+    overshoot: Floats  # (rows, features) past the range of the logged states, in their spreads
 
 
 class Learned(NamedTuple):
@@ -118,7 +118,7 @@ def simulators(problem: Problem) -> Learned:
     rewards = Fit.learned(problem.function_class, inputs, paying, problem.rng("rewards"))
     noisy, noises = _noises(problem, moves, moving)
     logged = features_at(problem, np.append(rows, log.following[leading]))
-    ranges = clipping_bounds(features_at(problem, rows)), reach(logged)
+    ranges = clipping_bounds(features_at(problem, rows)), reach(logged), logged.std(axis=0)
     endings = _endings(problem, moves, rows)
     whole = Simulator(moves, rewards, endings(np.ones(data.n_rows, bool)), noises, *ranges)
     refitted = (

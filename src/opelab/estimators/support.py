@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,14 @@ from opelab.data.continuous import Normal, reach
 from opelab.estimators.bandwidth import correcting_ratios
 from opelab.estimators.cross_fitting import nuisances, unseen_steps
 from opelab.estimators.fits import whole_occupancy
-from opelab.estimators.problem import Problem, shared
+from opelab.estimators.problem import Problem, shared, shared_by_metrics
 from opelab.estimators.representation import modelled, representation
 from opelab.estimators.rollouts import chance_of_straying, rests_on_rollouts
 from opelab.estimators.status import NoEstimate
 from opelab.inference import Margins
 from opelab.inference.scores import effective_size
+from opelab.policies.behavior import folds_of_rows
+from opelab.policies.density import Density
 
 SIGNIFICANT = 3.0  # standard errors by which the mean ratio must fall short of 1
 ROUNDING = 0.0101  # probabilities may be written with two decimals
@@ -67,11 +70,27 @@ def _of_rollouts(problem: Problem) -> Unsupported:
     """By the target's actions in the logged states, and by the states that it gets to."""
     data = problem.data
     visits = data.weighted_rows(problem.discounts[data.steps])
-    share, error = unsupported_share(data, visits / visits.sum())
-    n_steps = float(visits.sum()) / data.n_episodes
+    n_steps, visits = float(visits.sum()) / data.n_episodes, visits / visits.sum()
+    if (
+        data.behavior_probs is not None
+        and not data.behavior_is_estimated
+        and shortfall(data, visits)[0]
+    ):
+        # Each logged density may be of one policy among several, and a simulator learns from all.
+        data = replace(data, behavior_reach=_reach_of_log(problem), behavior_is_estimated=True)
+    share, error = unsupported_share(data, visits)
     straying = chance_of_straying(problem)
     chance = min((share + 2 * error) * n_steps + straying, 1.0)
     return Unsupported(max(share, straying), max(share * n_steps, straying), chance)
+
+
+@shared_by_metrics
+def _reach_of_log(problem: Problem) -> Floats:
+    """(2, rows, dimensions) the ends of what was done in states like each row's."""
+    if problem.sibling is not None:
+        return _reach_of_log(problem.sibling)
+    rng = problem.rng("reach")
+    return Density(problem.data, folds_of_rows(problem.data, rng), rng).reach
 
 
 @shared

@@ -8,7 +8,7 @@ import numpy as np
 
 from opelab.data import Trajectories
 from opelab.data.arrays import Floats, divide
-from opelab.estimators.bandwidth import WIDER, smoothing_bias, weights_at
+from opelab.estimators.bandwidth import WIDER, jumps_near, smoothing_bias, weights_at
 from opelab.estimators.influence import weighted_sums
 from opelab.estimators.problem import Problem, shared_by_metrics
 from opelab.estimators.support import ROUNDING, SIGNIFICANT
@@ -51,13 +51,19 @@ def weighted_scores(
 
 
 def allowing_for_smoothing(
-    problem: Problem, scores: Scores, value_with: Callable[[StepWeights], float]
+    problem: Problem,
+    scores: Scores,
+    value_with: Callable[[StepWeights], float],
+    outcomes: Floats,
+    gamma: float,
 ) -> Scores:
-    if not problem.data.needs_kernel:
+    """The rows' `outcomes`, discounted by `gamma`, add up to what is averaged."""
+    data = problem.data
+    if not data.needs_kernel:
         return scores
-    bias = smoothing_bias(
-        scores, value_with(_wider_weights(problem)), problem.data.actions.shape[1]
-    )
+    assert data.bandwidth is not None
+    jumps = jumps_near(data, outcomes, gamma)
+    bias = smoothing_bias(scores, value_with(_wider_weights(problem)), data.bandwidth, jumps)
     return replace(scores, bias=scores.bias.plus(bias))
 
 

@@ -34,7 +34,7 @@ def make_problem(
         raise DataError(f"history must be from 0 to {MAX_WINDOW} steps, not {history}")
     if return_range is not None:
         whole, rounding = ~data.censored, 1e-9 * max(map(abs, return_range))
-        returns = Problem(data, gamma).returns[whole]
+        returns = data.episode_sums(gamma**data.steps * data.rewards)[whole]
         _check_range(data, "return", return_range, returns, data.last_rows[whole], rounding)
     data = with_history(data, history)
     if isinstance(function_class, str):

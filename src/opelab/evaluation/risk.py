@@ -123,7 +123,11 @@ class _Gains:
         scores = weighted_scores(problem, mean, influence, self._overlap, None, bounds)
         if problem.data.needs_kernel and self._weights is problem.step_weights:
             scores = allowing_for_smoothing(
-                problem, scores, lambda x: float(x.final_shares() @ values)
+                problem,
+                scores,
+                lambda x: float(x.final_shares() @ values),
+                values.repeat(problem.data.lengths),
+                1.0,
             )
         # A cluster that the log lacks may lie further into the tail than any logged one. So its
         # design effect is taken between the tail's and the returns'.

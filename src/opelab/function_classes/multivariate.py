@@ -8,6 +8,8 @@ import numpy as np
 from opelab.data.arrays import Array, Floats, Ints, divide
 from opelab.function_classes.base import Examples, FunctionClass
 from opelab.function_classes.basis import Basis, Moment, Regression
+from opelab.function_classes.dense import DenseBasis
+from opelab.function_classes.held_out import RIDGES
 from opelab.function_classes.inputs import Inputs
 from opelab.function_classes.learned import LearnedBasis
 from opelab.function_classes.linear import Linear
@@ -18,23 +20,26 @@ ROUNDING = 1e-5  # of a label's spread, in single precision
 class Fit(NamedTuple):
     basis: Basis
     thetas: Floats  # (size, labels)
+    is_about_trend: bool = False  # its ridge draws it toward the fit without features, not the mean
 
     @classmethod
     def learned(
         cls, kind: FunctionClass, inputs: Inputs, examples: Examples, rng: np.random.Generator
     ) -> Fit:
-        """Its features are learned for what a fit without them leaves."""
+        """Its features and their ridge are chosen for what a fit without them leaves."""
         judged = replace(examples, n_of_metrics=examples.labels.shape[1] - 1, is_sequential=False)
-        plain = cls.on(Linear("raw").learn(inputs, judged, rng), examples)
+        plain = cls.on(Linear("raw").learn(inputs, judged, rng), examples, is_about_trend=True)
         left = divide(plain.residuals(examples), examples.labels.std(axis=0))
         if not (left := left * (left.std(axis=0) > ROUNDING)).any():
             return plain
-        return cls.on(kind.learn(inputs, replace(judged, labels=left), rng), examples)
+        basis = kind.learn(inputs, replace(judged, labels=left), rng)
+        return cls.on(basis, examples, is_about_trend=True)
 
     @classmethod
-    def on(cls, basis: Basis, examples: Examples) -> Fit:
+    def on(cls, basis: Basis, examples: Examples, *, is_about_trend: bool = False) -> Fit:
         means = examples.labels.mean(axis=0)
-        return cls._solved(basis, *_moments(basis, examples, means), means)
+        unsolved = cls(basis, np.empty(0), is_about_trend)
+        return unsolved._solved(*_moments(basis, examples, means), means)
 
     def without_each(self, examples: Examples, groups: Ints) -> list[Fit]:
         """On the same features, without each group of the examples in turn."""
@@ -44,12 +49,16 @@ class Fit(NamedTuple):
             for x in range(groups.max() + 1)
         ]
         gram, sums = map(sum, zip(*parts, strict=True))
-        return [self._solved(self.basis, gram - own[0], sums - own[1], means) for own in parts]
+        return [self._solved(gram - own[0], sums - own[1], means) for own in parts]
 
-    @classmethod
-    def _solved(cls, basis: Basis, gram: Moment, sums: Floats, means: Floats) -> Fit:
-        thetas = np.column_stack(list(map(basis.solver(gram, basis.reward_ridge), sums)))
-        return cls(basis, thetas + np.outer(basis.constant, means))
+    def _solved(self, gram: Moment, sums: Floats, means: Floats) -> Fit:
+        basis = self.basis
+        solve = basis.solver(gram, basis.reward_ridge)
+        thetas = map(solve, sums)
+        if self.is_about_trend and isinstance(basis, DenseBasis):
+            trends = map(basis.without_features().solver(gram, RIDGES[0]), sums)
+            thetas = map(solve.near, trends, sums, strict=True)
+        return self._replace(thetas=np.column_stack(list(thetas)) + np.outer(basis.constant, means))
 
     def at(self, points: Ints, actions: Array) -> Floats:
         """(points, labels)."""
