@@ -60,6 +60,19 @@ def test_every_layout_gives_one_log(log, tmp_path):
         np.testing.assert_allclose(data.ratios, wanted_ratios(log))
 
 
+@pytest.mark.parametrize("spread", [0.0, 0.08])
+def test_a_model_needs_draws_beside_a_density(spread, log):
+    log = log.drop(columns="target_std")
+    log["target_density"] = wanted_ratios(log) * log["behavior_density"]
+    log[["target_action_0", "target_action_1"]] += np.random.default_rng(1).normal(
+        0, spread, (N, 2)
+    )
+    data, names = opelab.read_logs(log), ["fqe", "wis"]
+    found = opelab.evaluate(data, estimators=names, function_class="linear", intervals=False)
+    assert found["wis"].value is not None
+    assert (found["fqe"].value is None) == any("means" in x for x in found.warnings) == (not spread)
+
+
 def test_an_action_column_keeps_its_meaning(log):
     data = opelab.read_logs(log.assign(action=np.arange(N) % 2), target="uniform")
     assert (data.is_continuous, data.n_actions) == (False, 2)

@@ -1,4 +1,4 @@
-"""Checking the densities that a log gives for its continuous actions against an estimate."""
+"""Checking the densities that a log gives for its continuous actions."""
 
 from dataclasses import replace
 
@@ -6,7 +6,10 @@ import numpy as np
 
 from opelab.data import DataError, Trajectories
 from opelab.data.arrays import Floats
+from opelab.data.continuous import Normal
+from opelab.data.target import Unknown
 from opelab.data.validation import FLOAT32_SLACK
+from opelab.policies.attachment import with_policy
 from opelab.policies.behavior import folds_of_rows
 from opelab.policies.density import Density
 
@@ -19,6 +22,7 @@ SIGNIFICANT = 4.0  # standard errors
 
 def with_checked_densities(logs: list[Trajectories], seed: int) -> list[Trajectories]:
     """Of one log with several targets."""
+    logs = list(map(_with_draws_checked, logs))
     data = given = max(logs, key=lambda log: log.logged_target_probs is not None)
     is_given = data.behavior_probs is not None and not data.behavior_is_estimated
     if not (data.is_continuous and is_given and data.n_rows >= FEWEST):
@@ -35,6 +39,27 @@ def with_checked_densities(logs: list[Trajectories], seed: int) -> list[Trajecto
         return logs
     probs, note = data.behavior_probs, data.notes[-1]
     return [replace(log, behavior_probs=probs, notes=(*log.notes, note)) for log in logs]
+
+
+def _with_draws_checked(data: Trajectories) -> Trajectories:
+    """Beside its density, a target's action must be a draw: Q at its mean is not V. A density that
+    falls away from a centre cannot fill a box about it with a mass above 1, and about a draw it
+    often does."""
+    densities, target = data.logged_target_probs, data.target
+    if densities is None or not isinstance(target, Normal) or data.n_rows < FEWEST:
+        return data
+    assert data.clipped_at is not None
+    is_inner = (data.actions > data.clipped_at[0]) & (data.actions < data.clipped_at[1])
+    is_inner &= np.ptp(data.actions, axis=0) > 0
+    boxes = np.prod(2 * np.abs(data.actions - target.centre), axis=1, where=is_inner)
+    if (densities * boxes > 1 + FLOAT32_SLACK).any():
+        return data
+    note = (
+        "The target's actions look like its means, not draws from it, so only its density was "
+        "used. If it is normal, give 'target_std' too, which lets a model be fitted."
+    )
+    data = with_policy(data, Unknown(data.n_rows, 0), None)
+    return replace(data, logged_target_probs=densities, notes=(*data.notes, note))
 
 
 def _check_size(log_ratios: Floats) -> None:
