@@ -79,18 +79,21 @@ def ours(data: Trajectories, targets: dict, gamma: float) -> dict[str, Run]:
     return runs
 
 
-def theirs(log: Path, env: str, truths: np.ndarray) -> dict[str, Run]:
-    """Each takes one core, and is charged its own CPU time."""
+def peer_on(log: Path, env: str, name: str, settings: object) -> dict:
     policies = [SHIPPED / f"{env}_{rung}.npz" for rung in RUNGS]
-    scaled = {"reward_scale": REWARD_SCALE}
-    calls = [
-        ("d3rlpy", "d3rlpy_control.py", [FQE | scaled]),
-        ("scope-rl", "scope_rl_control.py", {"fqe": FQE, "bandwidths": BANDWIDTHS, **scaled}),
-    ]
-    with ThreadPoolExecutor() as pool:
-        d3rlpy, scope = pool.map(lambda x: peer(*x[:2], log, json.dumps(x[2]), *policies), calls)
-    _, seconds, values = np.array([points[-1] for points in d3rlpy["runs"][0].values()]).T
-    runs = {f"d3rlpy {d3rlpy['version']}: FQE": Run(list(map(Estimate, values)), seconds.sum())}
+    script = f"{name.replace('-', '_')}_control.py"
+    return peer(name, script, log, json.dumps(settings), *policies)
+
+
+def d3rlpy(log: Path, env: str) -> dict[str, Run]:
+    found = peer_on(log, env, "d3rlpy", [FQE | {"reward_scale": REWARD_SCALE}])
+    _, seconds, values = np.array([points[-1] for points in found["runs"][0].values()]).T
+    return {f"d3rlpy {found['version']}: FQE": Run(list(map(Estimate, values)), seconds.sum())}
+
+
+def scope_rl(log: Path, env: str, truths: np.ndarray) -> dict[str, Run]:
+    settings = {"fqe": FQE, "bandwidths": BANDWIDTHS, "reward_scale": REWARD_SCALE}
+    scope = peer_on(log, env, "scope-rl", settings)
     by_policy = list(scope["policies"].values())
     options = {
         f"{name}, bandwidth {width}": np.array([x["values"][name][width] for x in by_policy], float)
@@ -102,7 +105,7 @@ def theirs(log: Path, env: str, truths: np.ndarray) -> dict[str, Run]:
     )
     seconds = sum(sum(x["seconds"].values()) for x in by_policy)
     name = f"SCOPE-RL {scope['version']}: {best}, its best of {len(options)}"
-    return runs | {name: Run(list(map(Estimate, options[best])), seconds)}
+    return {name: Run(list(map(Estimate, options[best])), seconds)}
 
 
 def rows(env: str) -> Iterator[list[str]]:
@@ -111,10 +114,11 @@ def rows(env: str) -> Iterator[list[str]]:
     targets = {str(rung): Gaussian(Controller(env, rung)) for rung in RUNGS}
     most = config["truth_episodes"]
     truths = np.array([world.simulator.truth(x, gamma, most).value for x in targets.values()])
-    runs = ours(data, targets, gamma)
-    with scratch() as folder:
-        save_for_peers(folder / "log.npz", data, world.behavior, gamma)
-        runs |= theirs(folder / "log.npz", env, truths)
+    # Each takes one core, and is charged its own CPU time. SCOPE-RL takes as long as the others.
+    with scratch() as folder, ThreadPoolExecutor() as pool:
+        save_for_peers(log := folder / "log.npz", data, world.behavior, gamma)
+        slowest = pool.submit(scope_rl, log, env, truths)
+        runs = ours(data, targets, gamma) | d3rlpy(log, env) | slowest.result()
     for name, (found, seconds) in runs.items():
         value, lower, upper = np.array([(x.value, x.lower, x.upper) for x in found], float).T
         error = np.sqrt(np.mean((value - truths) ** 2))

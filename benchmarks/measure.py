@@ -79,6 +79,7 @@ def peer(name: str, script: str, *arguments: object, python_version: str | None 
         done = subprocess.run(
             [python, ROOT / "benchmarks/peers" / script, *map(str, arguments)],
             cwd=folder,
+            env=os.environ | {"TQDM_DISABLE": "1"},
             stdout=subprocess.PIPE,
             text=True,
             check=True,
