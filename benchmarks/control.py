@@ -111,9 +111,9 @@ def scope_rl(log: Path, env: str, truths: np.ndarray) -> dict[str, Run]:
 def rows(env: str) -> Iterator[list[str]]:
     config, world = world_of(f"env={env}")
     gamma, data = config["gamma"], world.episodes(config["n_episodes"], SEED)
-    targets = {str(rung): Gaussian(Controller(env, rung)) for rung in RUNGS}
-    most = config["truth_episodes"]
-    truths = np.array([world.simulator.truth(x, gamma, most).value for x in targets.values()])
+    policies, most = [Gaussian(Controller(env, rung)) for rung in RUNGS], config["truth_episodes"]
+    truths = np.array([world.simulator.truth(x, gamma, most).value for x in policies])
+    targets = {str(rung): world.simulator.policy(x) for rung, x in enumerate(policies)}  # clipped
     # Each takes one core, and is charged its own CPU time. SCOPE-RL takes as long as the others.
     with scratch() as folder, ThreadPoolExecutor() as pool:
         save_for_peers(log := folder / "log.npz", data, world.behavior, gamma)

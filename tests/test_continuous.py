@@ -133,6 +133,7 @@ def test_a_target_outside_the_log_is_structural_doubt(density):
     assert result.diagnostics["unsupported_mass"] == pytest.approx(1)
     assert result["auto"].lower < 2.5 < result["auto"].upper
     assert "extrapolation" in result["auto"].status
+    assert "clip them" in result["auto"].reason
 
 
 def test_a_hole_in_the_logged_actions_is_too():

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opelab.data import Trajectories
+from opelab.data.continuous import Normal
 from opelab.estimators import DirectMethod, Estimate, Estimator, Problem
 from opelab.estimators.status import OK, Kind, Status
 from opelab.evaluation.diagnostics import support_figures
@@ -98,4 +100,13 @@ def _reason(problem: Problem, ladder: list[Rung], choice: Choice, unsupported: f
             "there. The value is an extrapolation, and the interval lets those episodes have any "
             "return in the logged or stated range."
         )
+        if _passes_a_bound(problem.data):
+            reason += " The log's actions were clipped: if the target's would be too, clip them."
     return reason
+
+
+def _passes_a_bound(data: Trajectories) -> bool:
+    if not isinstance(data.target, Normal) or data.clipped_at is None:
+        return False
+    wanted = data.target.centre
+    return bool(np.any((wanted != wanted.clip(*data.clipped_at)) & (data.target.std == 0)))
