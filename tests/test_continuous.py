@@ -18,7 +18,6 @@ from opelab.estimators import FQE, MDP, Problem
 from opelab.estimators.bandwidth import jumps_near
 from opelab.estimators.simulator import simulators
 from opelab.function_classes import Linear, Neural, Trees, load_function
-from opelab.function_classes.multivariate import mean_of
 from opelab.policies import Controller, Gaussian, LinearScores, Replay
 from opelab.policies.behavior import with_estimated_behavior
 
@@ -365,7 +364,7 @@ def test_a_ridge_on_noisy_moves_leaves_their_trend():
     data = simulator.log(linear(0.3, 0.8), target, 40, 0)
     moves = simulators(Problem(data, 1.0, Linear())).whole.moves
     states = np.eye(2)
-    reached = states + mean_of(moves, states, np.zeros((2, 1)))
+    reached = states + np.mean([fit(states, np.zeros((2, 1))) for fit in moves], axis=0)
     np.testing.assert_allclose(reached, np.transpose(A), atol=0.07)
 
 

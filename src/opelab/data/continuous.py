@@ -76,7 +76,10 @@ class Normal(Target):
         return self.squashed(self.mean[:, None] + self.std[:, None] * noise)
 
     def sample(self, rng: np.random.Generator) -> Floats:
-        return self.squashed(self.mean + self.std * rng.standard_normal(self.mean.shape))
+        return self.with_noise(rng.standard_normal(self.mean.shape))
+
+    def with_noise(self, standard: Floats) -> Floats:
+        return self.squashed(self.mean + self.std * standard)
 
     def summary(self, sample: Ints, most: int) -> Floats:
         return self.centre[:, :most]

@@ -19,6 +19,7 @@ from opelab.estimators.simulator import (
     can_simulate,
     features_at,
     simulators,
+    step,
 )
 from opelab.inference import Margins, Scores
 
@@ -94,7 +95,7 @@ def _from_each_start(problem: Problem) -> Rolled:
     data, rng, whole = problem.data, problem.rng("rollouts"), simulators(problem).whole
     n_repeats = math.ceil(FEWEST_ROLLOUTS / data.n_episodes)
     rows = data.first_rows.repeat(n_repeats)
-    parts = [_roll(problem, whole, rows[at], rng) for at in chunks(len(rows), 512)]
+    parts = [_roll(problem, [whole], rows[at], rng)[0] for at in chunks(len(rows), 512)]
     joined = map(np.concatenate, zip(*parts, strict=True))
     return Rolled(*(x.reshape(-1, n_repeats, *x.shape[1:]).mean(axis=1) for x in joined))
 
@@ -106,31 +107,32 @@ def _others(problem: Problem) -> tuple[Floats, Floats]:
     data, learned = problem.data, simulators(problem)
     chances = data.weighted(np.ones(data.n_episodes)) / data.n_episodes
     rows = problem.rng("starts").choice(data.first_rows, N_COMPARED, p=chances)
-
-    def values(models: list[Simulator]) -> Floats:
-        return np.array(
-            [_roll(problem, x, rows, problem.rng("luck")).returns.mean(0) for x in models]
-        )
-
-    own = values([learned.whole])
-    return values(learned.members) - own, values(learned.refits) - own
+    members = learned.members
+    rolled = _roll(problem, [learned.whole, *members, *learned.refits], rows, problem.rng("luck"))
+    own, *others = (x.returns.mean(axis=0) for x in rolled)
+    gaps = np.array(others) - own
+    return gaps[: len(members)], gaps[len(members) :]
 
 
-def _roll(problem: Problem, model: Simulator, rows: Ints, rng: np.random.Generator) -> Rolled:
-    """From the states of these rows. None ends: each counts by its chance of going on."""
-    target, features = acting(problem), features_at(problem, rows)
+def _roll(
+    problem: Problem, models: list[Simulator], rows: Ints, rng: np.random.Generator
+) -> list[Rolled]:
+    """Each from the states of these rows. None ends: each counts by its chance of going on."""
+    target, features = acting(problem), np.tile(features_at(problem, rows), (len(models), 1, 1))
     assert target is not None
-    totals = np.zeros((len(rows), model.rewards.thetas.shape[1]))
-    weights, leaving = np.ones(len(rows)), np.zeros(len(rows))
-    overshot = np.zeros(features.shape)
+    shape = features.shape[:2]
+    totals = np.zeros((*shape, models[0].rewards.thetas.shape[1]))
+    weights, leaving, overshot = np.ones(shape), np.zeros(shape), np.zeros(features.shape)
     for _ in range(problem.data.horizon):
-        policy = target(features.copy())
+        policy = target(np.concatenate(features))
         assert isinstance(policy, Normal)
-        features, rewards, chances, overshoot = model.step(features, policy.sample(rng), rng)
-        totals += weights[:, None] * rewards
+        noise = np.tile(rng.standard_normal((len(rows), policy.mean.shape[1])), (len(models), 1))
+        actions = policy.with_noise(noise).reshape(*shape, -1)
+        features, rewards, chances, overshoot = step(models, features, actions, rng)
+        totals += weights[..., None] * rewards
         weights = problem.gamma * weights * chances
         overshot += overshoot
-        leaving = np.maximum(leaving, weights * (overshot > OVERSHOOT).any(axis=1))
-        if weights.mean() < NEGLIGIBLE:
+        leaving = np.maximum(leaving, weights * (overshot > OVERSHOOT).any(axis=2))
+        if weights.mean(axis=1).max() < NEGLIGIBLE:
             break
-    return Rolled(totals, leaving)
+    return list(map(Rolled, totals, leaving, strict=True))

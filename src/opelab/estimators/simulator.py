@@ -21,7 +21,7 @@ from opelab.estimators.transitions import transitions
 from opelab.function_classes import BestHeldOut, FunctionClass, Neural
 from opelab.function_classes.base import Examples
 from opelab.function_classes.inputs import N_FOLDS
-from opelab.function_classes.multivariate import Fit, mean_of
+from opelab.function_classes.multivariate import Fit, each_on_own_rows
 from opelab.policies.classifiers import Labelled, classifier
 
 MAX_FEATURES, MAX_ROWS, MAX_NOISES = 200, 200_000, 20_000
@@ -46,20 +46,32 @@ class Simulator:
     reach: Floats  # and the ends of what the log can speak for
     spreads: Floats  # (features,)
 
-    def step(self, features: Floats, actions: Floats, rng: np.random.Generator) -> Step:
-        reached = features + mean_of(self.moves, features, actions)
-        chances = 1.0 if self.going_on is None else self.going_on(reached)
-        reached += self.noises[rng.integers(len(self.noises), size=len(reached))]
-        within = (reached := reached.clip(*self.walls)).clip(*self.reach)
-        overshoot = divide(np.abs(reached - within), self.spreads)
-        return Step(within, self.rewards(features, actions), chances, overshoot)
-
 
 class Step(NamedTuple):
+    """Each array starts with (simulators, rows)."""
+
     reached: Floats
     rewards: Floats
-    going_on: Floats | float  # its chance
-    overshoot: Floats  # (rows, features) past the range of the logged states, in their spreads
+    going_on: Floats  # its chance
+    overshoot: Floats  # by feature, past the range of the logged states, in their spreads
+
+
+def step(
+    models: list[Simulator], features: Floats, actions: Floats, rng: np.random.Generator
+) -> Step:
+    """Of simulators from one log, each on its own rows and all with the same luck. Together they
+    take far less time than in turn."""
+    fitted = each_on_own_rows([[*x.moves, x.rewards] for x in models], features, actions)
+    reached = features + np.array([np.mean(own[:-1], axis=0) for own in fitted])
+    chances, first = np.ones(features.shape[:2]), models[0]
+    luck = rng.integers(len(first.noises), size=features.shape[1])
+    for index, model in enumerate(models):
+        if model.going_on is not None:
+            chances[index] = model.going_on(reached[index])
+        reached[index] += model.noises[luck]
+    within = (reached := reached.clip(*first.walls)).clip(*first.reach)
+    overshoot = divide(np.abs(reached - within), first.spreads)
+    return Step(within, np.array([own[-1] for own in fitted]), chances, overshoot)
 
 
 class Learned(NamedTuple):

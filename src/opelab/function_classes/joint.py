@@ -111,13 +111,13 @@ class JointRows(Rows):
         return pairs._mean_design([np.tile(np.arange(len(encoder.popularity)), n)])
 
     def at(self, theta: Floats, actions: Array) -> Floats:
-        return _values(self.design_at(actions), theta)
+        return values_of(self.design_at(actions), theta)
 
     def under(self, theta: Floats, target: Target) -> Floats:
-        return _values(self.design_under(target), theta)
+        return values_of(self.design_under(target), theta)
 
     def by_action(self, theta: Floats) -> Floats:
-        return _values(self._at_every_action, theta).reshape(len(self._points), -1)
+        return values_of(self._at_every_action, theta).reshape(len(self._points), -1)
 
     def sum_at(self, values: Floats, actions: Array) -> Floats:
         return _sums(self.design_at(actions), values)
@@ -133,7 +133,7 @@ class JointRows(Rows):
         return (rooted.T @ rooted).astype(np.float64)
 
 
-def _values(design: Array, theta: Floats) -> Floats:
+def values_of(design: Array, theta: Floats) -> Floats:
     scaled, unit = in_own_units(theta)
     return restored(design @ scaled, theta, unit)
 

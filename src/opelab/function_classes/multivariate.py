@@ -1,7 +1,7 @@
 """A regression of several labels, which can be asked at states off the log."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from opelab.function_classes.basis import Basis, Moment, Regression
 from opelab.function_classes.dense import DenseBasis
 from opelab.function_classes.held_out import RIDGES
 from opelab.function_classes.inputs import Inputs
+from opelab.function_classes.joint import JointBasis, values_of
 from opelab.function_classes.learned import LearnedBasis
 from opelab.function_classes.linear import Linear
 
@@ -80,5 +81,20 @@ def _moments(basis: Basis, examples: Examples, means: Floats) -> tuple[Moment, F
     return regression.gram, np.array([regression.sums(x) for x in (examples.labels - means).T])
 
 
-def mean_of(fits: list[Fit], features: Floats, actions: Array) -> Floats:
-    return np.mean([fit(features, actions) for fit in fits], axis=0)
+def each_on_own_rows(
+    fits: list[list[Fit]], features: Floats, actions: Floats
+) -> list[list[Floats]]:
+    """Group k of the fits at features[k] and actions[k]. All have the same joint inputs, and those
+    with one basis share the work on it."""
+    bases = {id(fit.basis): cast(JointBasis, fit.basis) for group in fits for fit in group}
+    inputs = next(iter(bases.values())).inputs
+    encoded = inputs.off_the_log(np.concatenate(features), np.concatenate(actions))[:]
+    encoded, designs = encoded.reshape(*features.shape[:2], -1), {}
+    for key, basis in bases.items():
+        own = [k for k, group in enumerate(fits) if any(fit.basis is basis for fit in group)]
+        design = basis.design_of(np.concatenate(encoded[own]))
+        designs[key] = dict(zip(own, np.split(design, len(own)), strict=True))
+    return [
+        [values_of(designs[id(fit.basis)][k], fit.thetas) for fit in group]
+        for k, group in enumerate(fits)
+    ]
