@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import lightgbm  # noqa: F401 (a limit on threads reaches only what is loaded)
 import numpy as np
 from scipy.special import ndtr
 from scipy.stats import spearmanr

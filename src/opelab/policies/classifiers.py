@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opelab.data.arrays import Array, Floats, Ints
+from opelab.data.threads import FEWEST_ROWS
 from opelab.function_classes.inputs import N_FOLDS
 from opelab.function_classes.trees import PATIENCE, QUIET
 
@@ -150,7 +151,9 @@ def _boost(examples: Labelled, start: Array, held_out: Array, n_rounds: int | No
 
 def _boosted_scores(x: Array, folds: Array, models: list[tuple[Floats, Any]]) -> Array:
     scores = np.empty((len(x), models[0][0].shape[1]))
+    n_threads = 1 if len(x) < FEWEST_ROWS else 0  # 0 is all, and they spin between small calls
     for fold, (weights, trees) in enumerate(models):
         if (own := folds == fold).any():
-            scores[own] = _scores(x[own], weights) + trees.predict(x[own], raw_score=True)
+            boosts = trees.predict(x[own], raw_score=True, num_threads=n_threads)
+            scores[own] = _scores(x[own], weights) + boosts
     return scores
