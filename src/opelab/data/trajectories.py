@@ -389,6 +389,10 @@ class Trajectories:
         """(rows,) the one-step importance ratio."""
         return frozen(self.fresh_ratios())
 
+    def discounted_length(self, gamma: float) -> float:
+        """Of an episode, on average."""
+        return float(self.reaching @ gamma ** np.arange(self.longest) / self.reaching[0])
+
     def fresh_ratios(self, bandwidth: Floats | None = None) -> Floats:
         """The same in new memory, which the caller may overwrite; or with another kernel."""
         if self.behavior_probs is None:

@@ -43,8 +43,7 @@ def with_bandwidth(data: Trajectories, gamma: float) -> Trajectories:
 
 def jumps_near(data: Trajectories, outcomes: Floats, gamma: float) -> list[Jump]:
     """Those in the rows' `outcomes`, which add up to a return."""
-    n_steps = data.reaching @ gamma ** np.arange(data.longest) / data.reaching[0]
-    return jumps_in(data, outcomes, widest_bandwidth(data), float(n_steps))
+    return jumps_in(data, outcomes, widest_bandwidth(data), data.discounted_length(gamma))
 
 
 def best_bandwidth(

@@ -70,15 +70,13 @@ def _of_rollouts(problem: Problem) -> Unsupported:
     """By the target's actions in the logged states, and by the states that it gets to."""
     data = problem.data
     visits = data.weighted_rows(problem.discounts[data.steps])
-    n_steps, visits = float(visits.sum()) / data.n_episodes, visits / visits.sum()
-    if (
-        data.behavior_probs is not None
-        and not data.behavior_is_estimated
-        and shortfall(data, visits)[0]
-    ):
-        # Each logged density may be of one policy among several, and a simulator learns from all.
-        data = replace(data, behavior_reach=_reach_of_log(problem), behavior_is_estimated=True)
+    n_steps, visits = data.discounted_length(problem.gamma), visits / visits.sum()
     share, error = unsupported_share(data, visits)
+    if share and data.behavior_reach is None:
+        # Each logged density may be of one policy among several, and a simulator learns from all.
+        share, error = _share_of_masses(
+            replace(data, behavior_reach=_reach_of_log(problem)), visits
+        )
     straying = chance_of_straying(problem)
     chance = min((share + 2 * error) * n_steps + straying, 1.0)
     return Unsupported(max(share, straying), max(share * n_steps, straying), chance)
@@ -126,14 +124,19 @@ def chances_of_leaving(problem: Problem, segments: list[Ints]) -> Floats:
 
 def unsupported_share(data: Trajectories, visits: Floats) -> tuple[float, float]:
     """Of the target's steps, with its standard error. `visits` (rows,) sums to 1."""
-    masses, found = unsupported_masses(data), (0.0, 0.0)
-    if masses is not None and (share := float(visits @ masses)):
-        found = share, float(np.linalg.norm(visits * (masses - share)))
+    found = _share_of_masses(data, visits)
     # Logged densities may end within the range of all rows, which only their ratios can show.
     is_told = data.behavior_dist is not None or data.behavior_reach is not None
     if is_told and (found[0] or data.behavior_is_estimated):
         return found
     return max(found, shortfall(data, visits))
+
+
+def _share_of_masses(data: Trajectories, visits: Floats) -> tuple[float, float]:
+    if (masses := unsupported_masses(data)) is None:
+        return 0.0, 0.0
+    share = float(visits @ masses)
+    return share, float(np.linalg.norm(visits * (masses - share)))
 
 
 def unsupported_masses(data: Trajectories) -> Floats | None:

@@ -32,10 +32,6 @@ def make_problem(
         raise DataError(f"gamma must be from 0 to 1, not {gamma}")
     if not 0 <= history <= MAX_WINDOW:
         raise DataError(f"history must be from 0 to {MAX_WINDOW} steps, not {history}")
-    if return_range is not None:
-        whole, rounding = ~data.censored, 1e-9 * max(map(abs, return_range))
-        returns = data.episode_sums(gamma**data.steps * data.rewards)[whole]
-        _check_range(data, "return", return_range, returns, data.last_rows[whole], rounding)
     data = with_history(data, history)
     if isinstance(function_class, str):
         data = as_labels(data) if function_class == "tabular" else data
@@ -45,7 +41,12 @@ def make_problem(
     if data.behavior_probs is None:
         data = with_estimated_behavior(data, seed)
     data = as_far_as_target_is_known(data)
-    return Problem(data, gamma, function_class, seed, reward_range, return_range, level)
+    problem = Problem(data, gamma, function_class, seed, reward_range, return_range, level)
+    if return_range is not None:
+        whole, rounding = ~data.censored, 1e-9 * max(map(abs, return_range))
+        returns = problem.returns[whole]
+        _check_range(data, "return", return_range, returns, data.last_rows[whole], rounding)
+    return problem
 
 
 def as_far_as_target_is_known(data: Trajectories) -> Trajectories:
