@@ -16,8 +16,10 @@ from opelab.envs.applied import Applied, dosing
 from opelab.envs.lqr import feedback
 from opelab.estimators import FQE, MDP, Problem
 from opelab.estimators.bandwidth import jumps_near
+from opelab.estimators.representation import encoded, reward_examples
 from opelab.estimators.simulator import simulators
 from opelab.function_classes import Linear, Neural, Trees, load_function
+from opelab.function_classes.multivariate import Fit
 from opelab.policies import Controller, Gaussian, LinearScores, Replay
 from opelab.policies.behavior import with_estimated_behavior
 
@@ -366,6 +368,24 @@ def test_a_ridge_on_noisy_moves_leaves_their_trend():
     states = np.eye(2)
     reached = states + np.mean([fit(states, np.zeros((2, 1))) for fit in moves], axis=0)
     np.testing.assert_allclose(reached, np.transpose(A), atol=0.07)
+
+
+def test_a_few_large_errors_do_not_rule_a_robust_network():
+    rng = np.random.default_rng(0)
+    states, pushes = rng.uniform(-2, 2, (20_000, 1, 4)), rng.uniform(-1, 1, (20_000, 1, 1))
+    bends = np.sin(2 * states[..., 0] + pushes[..., 0]) * np.cos(states[..., 1])
+    impacts = rng.choice([-10, 0, 10], bends.shape, p=[0.01, 0.98, 0.01])
+    data = Trajectories.from_arrays(
+        states=states, actions=pushes, rewards=bends + impacts, target_actions=pushes
+    )
+    problem = Problem(data, 1.0, Linear("raw"))
+
+    def error(robust):
+        network = Neural(width=24, budget=400, batch_size=64, robust=robust)
+        fit = Fit.learned(network, encoded(problem), reward_examples(problem), rng)
+        return np.std(fit(states[:, 0], pushes[:, 0]) - bends)
+
+    assert error(robust=True) < 0.7 * error(robust=False)
 
 
 def test_rollouts_allow_for_the_error_of_their_fits():

@@ -120,7 +120,7 @@ def _roll(
     """Each from the states of these rows. None ends: each counts by its chance of going on."""
     target, features = acting(problem), np.tile(features_at(problem, rows), (len(models), 1, 1))
     assert target is not None
-    shape = features.shape[:2]
+    shape, extent = features.shape[:2], simulators(problem).extent
     totals = np.zeros((*shape, models[0].rewards.thetas.shape[1]))
     weights, leaving, overshot = np.ones(shape), np.zeros(shape), np.zeros(features.shape)
     for _ in range(problem.data.horizon):
@@ -128,7 +128,8 @@ def _roll(
         assert isinstance(policy, Normal)
         noise = np.tile(rng.standard_normal((len(rows), policy.mean.shape[1])), (len(models), 1))
         actions = policy.with_noise(noise).reshape(*shape, -1)
-        features, rewards, chances, overshoot = step(models, features, actions, rng)
+        reached, rewards, chances = step(models, features, actions, rng)
+        features, overshoot = extent.confine(reached)
         totals += weights[..., None] * rewards
         weights = problem.gamma * weights * chances
         overshot += overshoot

@@ -24,11 +24,12 @@ from opelab.function_classes.inputs import N_FOLDS
 from opelab.function_classes.multivariate import Fit, each_on_own_rows
 from opelab.policies.classifiers import Labelled, classifier
 
-MAX_FEATURES, MAX_ROWS, MAX_NOISES = 200, 200_000, 20_000
+MAX_FEATURES, MAX_ROWS, N_NOISES = 200, 200_000, 20_000
 N_GROUPS = 10  # of the jackknife
 N_JUDGES = 2000  # held-out rows, by which a fit is stopped and its ridge chosen
 N_NEAR_ENDS, OTHERS_PER_END = 4, 20  # the rows that the chance of ending is learned from
-NETWORK = Neural(depth=3, budget=6000, learning_rate=0.008)
+# An impact is a large error in any fit, and must not blur the smooth motion between impacts.
+NETWORK = Neural(depth=3, budget=6000, learning_rate=0.008, weight_decay=0.01, robust=True)
 ROWS_PER_STEP = 8  # of its training, beyond which a small log would only be learned by heart
 ERROR_OF_DISAGREEMENT = 3.0  # in variance: fits of one class share most of their error
 IMITABLE = 0.05  # of the variance of a target's actions, the most that a fit may miss
@@ -42,9 +43,19 @@ class Simulator:
     rewards: Fit  # with a column for each metric
     going_on: Callable[[Floats], Floats] | None  # its chance, given the features that were reached
     noises: Floats  # (many, features)
-    walls: Floats  # (2, features) the bounds at which the logged states pile up, or infinities
-    reach: Floats  # and the ends of what the log can speak for
+
+
+class Extent(NamedTuple):
+    """Of the logged states."""
+
+    walls: Floats  # (2, features) the bounds at which they pile up, or infinities
+    reach: Floats  # and the ends of what they can speak for
     spreads: Floats  # (features,)
+
+    def confine(self, features: Floats) -> tuple[Floats, Floats]:
+        """The nearest within reach, and how far each was past that, in spreads."""
+        within = (features := features.clip(*self.walls)).clip(*self.reach)
+        return within, divide(np.abs(features - within), self.spreads)
 
 
 class Step(NamedTuple):
@@ -53,7 +64,6 @@ class Step(NamedTuple):
     reached: Floats
     rewards: Floats
     going_on: Floats  # its chance
-    overshoot: Floats  # by feature, past the range of the logged states, in their spreads
 
 
 def step(
@@ -63,20 +73,18 @@ def step(
     take far less time than in turn."""
     fitted = each_on_own_rows([[*x.moves, x.rewards] for x in models], features, actions)
     reached = features + np.array([np.mean(own[:-1], axis=0) for own in fitted])
-    chances, first = np.ones(features.shape[:2]), models[0]
-    luck = rng.integers(len(first.noises), size=features.shape[1])
+    chances, luck = np.ones(features.shape[:2]), rng.integers(N_NOISES, size=features.shape[1])
     for index, model in enumerate(models):
         if model.going_on is not None:
             chances[index] = model.going_on(reached[index])
         reached[index] += model.noises[luck]
-    within = (reached := reached.clip(*first.walls)).clip(*first.reach)
-    overshoot = divide(np.abs(reached - within), first.spreads)
-    return Step(within, np.array([own[-1] for own in fitted]), chances, overshoot)
+    return Step(reached, np.array([own[-1] for own in fitted]), chances)
 
 
 class Learned(NamedTuple):
     whole: Simulator
     refits: list[Simulator]  # on one set of features, each without a group of episodes
+    extent: Extent
 
     @property
     def members(self) -> list[Simulator]:
@@ -129,21 +137,19 @@ def simulators(problem: Problem) -> Learned:
     paying, moving = _examples(problem, rows, paid), _examples(problem, leading, changes)
     rewards = Fit.learned(problem.function_class, inputs, paying, problem.rng("rewards"))
     noisy, noises = _noises(problem, moves, moving)
-    logged = features_at(problem, np.append(rows, log.following[leading]))
-    ranges = clipping_bounds(features_at(problem, rows)), reach(logged), logged.std(axis=0)
     endings = _endings(problem, moves, rows)
-    whole = Simulator(moves, rewards, endings(np.ones(data.n_rows, bool)), noises, *ranges)
+    whole = Simulator(moves, rewards, endings(np.ones(data.n_rows, bool)), noises)
     refitted = (
         moves[0].without_each(moving, groups[leading]),
         rewards.without_each(paying, groups[rows]),
     )
     refits = [
-        Simulator(
-            [own], pays, endings(groups != group), _without(noises, groups[noisy] == group), *ranges
-        )
+        Simulator([own], pays, endings(groups != group), _without(noises, groups[noisy] == group))
         for group, (own, pays) in enumerate(zip(*refitted, strict=False))
     ]
-    return Learned(whole, refits)
+    logged = features_at(problem, np.append(rows, log.following[leading]))
+    extent = Extent(clipping_bounds(logged[: len(rows)]), reach(logged), logged.std(axis=0))
+    return Learned(whole, refits, extent)
 
 
 def _class_for_motion(problem: Problem) -> FunctionClass:
@@ -156,7 +162,7 @@ def _noises(problem: Problem, moves: list[Fit], examples: Examples) -> tuple[Int
     """Some rows, and what the fits leave of their moves, less the share that is their own
     error. Where they disagree they err, and to add that as noise would shake what is steady."""
     chances = examples.weights / examples.weights.sum()
-    examples = examples.where(problem.rng("noises").choice(len(chances), MAX_NOISES, p=chances))
+    examples = examples.where(problem.rng("noises").choice(len(chances), N_NOISES, p=chances))
     fitted = np.array([fit.at(examples.points, examples.actions) for fit in moves])
     left = _centred(examples.labels - fitted.mean(axis=0))
     disagreement = fitted.var(axis=0, ddof=1).mean(axis=0)

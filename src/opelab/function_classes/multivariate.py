@@ -16,21 +16,22 @@ from opelab.function_classes.learned import LearnedBasis
 from opelab.function_classes.linear import Linear
 
 ROUNDING = 1e-5  # of a label's spread, in single precision
+LEFT_IF_CURVED = 0.1  # of the variance that a line leaves
 
 
 class Fit(NamedTuple):
     basis: Basis
     thetas: Floats  # (size, labels)
-    is_about_trend: bool = False  # its ridge draws it toward the fit without features, not the mean
+    is_about_trend: bool  # its ridge draws it toward the fit without features, not the mean
 
     @classmethod
     def learned(
         cls, kind: FunctionClass, inputs: Inputs, examples: Examples, rng: np.random.Generator
     ) -> Fit:
-        """Its features and their ridge are chosen for what a fit without them leaves."""
+        """Its features and their ridge are chosen for what a trend leaves."""
         judged = replace(examples, n_of_metrics=examples.labels.shape[1] - 1, is_sequential=False)
         plain = cls.on(Linear("raw").learn(inputs, judged, rng), examples, is_about_trend=True)
-        left = divide(plain.residuals(examples), examples.labels.std(axis=0))
+        left = divide(_left_by_trend(plain, inputs, examples), examples.labels.std(axis=0))
         if not (left := left * (left.std(axis=0) > ROUNDING)).any():
             return plain
         basis = kind.learn(inputs, replace(judged, labels=left), rng)
@@ -39,8 +40,7 @@ class Fit(NamedTuple):
     @classmethod
     def on(cls, basis: Basis, examples: Examples, *, is_about_trend: bool = False) -> Fit:
         means = examples.labels.mean(axis=0)
-        unsolved = cls(basis, np.empty(0), is_about_trend)
-        return unsolved._solved(*_moments(basis, examples, means), means)
+        return _solved(basis, *_moments(basis, examples, means), means, is_about_trend)
 
     def without_each(self, examples: Examples, groups: Ints) -> list[Fit]:
         """On the same features, without each group of the examples in turn."""
@@ -50,16 +50,10 @@ class Fit(NamedTuple):
             for x in range(groups.max() + 1)
         ]
         gram, sums = map(sum, zip(*parts, strict=True))
-        return [self._solved(gram - own[0], sums - own[1], means) for own in parts]
-
-    def _solved(self, gram: Moment, sums: Floats, means: Floats) -> Fit:
-        basis = self.basis
-        solve = basis.solver(gram, basis.reward_ridge)
-        thetas = map(solve, sums)
-        if self.is_about_trend and isinstance(basis, DenseBasis):
-            trends = map(basis.without_features().solver(gram, RIDGES[0]), sums)
-            thetas = map(solve.near, trends, sums, strict=True)
-        return self._replace(thetas=np.column_stack(list(thetas)) + np.outer(basis.constant, means))
+        return [
+            _solved(self.basis, gram - own[0], sums - own[1], means, self.is_about_trend)
+            for own in parts
+        ]
 
     def at(self, points: Ints, actions: Array) -> Floats:
         """(points, labels)."""
@@ -76,9 +70,28 @@ class Fit(NamedTuple):
         return elsewhere.rows(slice(None)).at(self.thetas, actions)
 
 
+def _left_by_trend(plain: Fit, inputs: Inputs, examples: Examples) -> Floats:
+    """Of a line, or of the inputs' products too where they tell nearly all. Elsewhere they swing
+    widely at rare states, and the features would be spent on undoing that."""
+    design = np.column_stack([inputs[examples.points], np.ones(len(examples.points))])
+    slopes = np.linalg.lstsq(design.T @ design, design.T @ examples.labels)[0]
+    straight, curved = examples.labels - design @ slopes, plain.residuals(examples)
+    return np.where(curved.var(axis=0) < LEFT_IF_CURVED * straight.var(axis=0), curved, straight)
+
+
 def _moments(basis: Basis, examples: Examples, means: Floats) -> tuple[Moment, Floats]:
     regression = Regression(basis, examples.points, examples.actions, examples.weights)
     return regression.gram, np.array([regression.sums(x) for x in (examples.labels - means).T])
+
+
+def _solved(basis: Basis, gram: Moment, sums: Floats, means: Floats, is_about_trend: bool) -> Fit:
+    solve = basis.solver(gram, basis.reward_ridge)
+    columns = map(solve, sums)
+    if is_about_trend and isinstance(basis, DenseBasis):
+        trends = map(basis.without_features().solver(gram, RIDGES[0]), sums)
+        columns = map(solve.near, trends, sums, strict=True)
+    thetas = np.column_stack(list(columns)) + np.outer(basis.constant, means)
+    return Fit(basis, thetas, is_about_trend)
 
 
 def each_on_own_rows(

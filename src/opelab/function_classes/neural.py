@@ -32,11 +32,17 @@ class Neural(FunctionClass):
     learning_rate: float = 0.015
     ridge: float | None = None
     device: str = "auto"
+    weight_decay: float = 0.1
+    robust: bool = False  # a few large errors do not rule what the hidden layers learn
 
     def __post_init__(self) -> None:
         for name in ("width", "depth", "budget", "batch_size", "learning_rate", "ridge"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise ValueError(f"{name} must be above 0, not {value}")
+        if not 0 <= self.weight_decay * self.learning_rate < 1:
+            raise ValueError(
+                f"weight_decay must be from 0 to below 1 / learning_rate, not {self.weight_decay}"
+            )
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
             raise ValueError(f"device must be auto, cpu or cuda, not {self.device}")
 
@@ -46,7 +52,9 @@ class Neural(FunctionClass):
         n_rounds = n_shares if examples.taught_by else 1
         if examples.taught_by or examples.is_rough:
             n_steps = math.ceil(n_steps / n_shares)
-        schedule = Schedule(n_steps, self.batch_size, self.learning_rate)
+        schedule = Schedule(
+            n_steps, self.batch_size, self.learning_rate, self.weight_decay, self.robust
+        )
         network, backend = self._untrained(inputs, rng), self._backend()
         name, encoded, taught = type(self).__name__.lower(), inputs[examples.points], examples
         for rounds_left in reversed(range(n_rounds)):

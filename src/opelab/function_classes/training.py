@@ -10,7 +10,6 @@ from opelab.function_classes.network import Backend, Layers, Network, Tensor
 
 ACTIONS_WITH_OWN_OUTPUTS = 8  # the most frequent; all actions also share one set
 N_CHECKS, MAX_CHECKED = 10, 2048  # the weights that do best on held-out rows are kept
-WEIGHT_DECAY = 0.1
 FULL_RATE_ROWS = 65  # hidden units move together, so a layer that sums more takes smaller steps
 
 
@@ -18,6 +17,8 @@ class Schedule(NamedTuple):
     n_steps: int
     batch_size: int
     learning_rate: float  # at first; it falls to a twentieth
+    weight_decay: float
+    is_robust: bool  # by a smooth Huber loss, which bends at the batch's root mean square error
 
 
 def train(
@@ -40,7 +41,7 @@ def train(
     uses = _outputs_in_use(examples.groups)
     head = np.zeros((start.matrices[-1].shape[1] + 1, uses.shape[1] * labels.shape[1]))
     head[:-1] = rng.normal(scale=0.1 / np.sqrt(len(head)), size=head[:-1].shape)
-    adam = _AdamW([*start.matrices, head], backend)
+    adam = _AdamW([*start.matrices, head], schedule.weight_decay, backend)
     *matrices, head = adam.parameters
     layers = Layers(matrices, start.image, backend)
     # Output k of each set predicts label k, and an example's prediction is the sum of its sets.
@@ -62,6 +63,9 @@ def train(
     least, best = np.inf, start
     for step, batch in enumerate(backend.put(batches.reshape(schedule.n_steps, -1)), 1):
         hidden, mask, errors = errors_of(batch)
+        if schedule.is_robust:
+            squares = (errors * errors).sum(1)[:, None]
+            errors /= (squares + squares.mean() + 1e-12) ** 0.5
         slope = (errors @ summing.T) * mask
         layers.fill(adam.gradients[-1], hidden, slope)
         layers.backward(slope @ head[:-1].T, adam.gradients)
@@ -89,9 +93,9 @@ def _draw(weights: Floats, n: int, rng: np.random.Generator) -> Ints:
 class _AdamW:
     """Loshchilov and Hutter (2019). All matrices are views of one vector, which takes one step."""
 
-    def __init__(self, matrices: list[Array], backend: Backend) -> None:
+    def __init__(self, matrices: list[Array], weight_decay: float, backend: Backend) -> None:
         flat = np.concatenate([matrix.ravel() for matrix in matrices], dtype=np.float32)
-        self._values, self._count = backend.put(flat), 0
+        self._values, self._count, self._weight_decay = backend.put(flat), 0, weight_decay
         self._gradient, self._mean, self._square = (0 * self._values for _ in range(3))
         sizes = [matrix.size for matrix in matrices]
         shares = [1.0, *(min(FULL_RATE_ROWS / len(matrix), 1.0) for matrix in matrices[1:])]
@@ -110,5 +114,5 @@ class _AdamW:
         self._mean += 0.1 * (self._gradient - self._mean)
         self._square += 0.01 * (self._gradient * self._gradient - self._square)
         rate = learning_rate * (1 - 0.99**self._count) ** 0.5 / (1 - 0.9**self._count)
-        self._values *= 1 - learning_rate * WEIGHT_DECAY
+        self._values *= 1 - learning_rate * self._weight_decay
         self._values -= rate * self._shares * self._mean / (self._square + 1e-12) ** 0.5
