@@ -32,10 +32,10 @@ from opelab.policies import EpsilonGreedy, LinearScores, QNetwork
 
 CLASSES = {
     "local": Linear("local"),
-    "fourier": Linear("fourier"),
+    "fourier": Linear("fourier", max_features=24),
     "raw": Linear("raw"),
     "trees": Trees(),
-    "nn": Neural(budget=600),
+    "nn": Neural(width=24, budget=600),
 }
 PENDULUM = LinearScores([[0, 0, 0, 0], [0.02, 0.1, 1, 0.5]])
 SWING = LinearScores([[0, 0, 0, 0, 0.5, -1], [0] * 6, [0, 0, 0, 0, -0.5, 1]])
