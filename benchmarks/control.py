@@ -22,7 +22,7 @@ from opelab.estimators import Estimate
 from opelab.policies import Controller, Gaussian
 from opelab.policies.scores import SHIPPED
 
-SEED, RUNGS = 1000, range(10)
+SEED, RUNGS = 2000, range(10)
 # The best of a search against the true values, which favours the peers.
 FQE = {"n_steps": 30_000, "hidden_units": [64, 64], "activation": "tanh", "learning_rate": 0.003}
 FQE |= {"batch_size": 64, "target_update_interval": 50, "cosine": True}

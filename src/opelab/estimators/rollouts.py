@@ -24,8 +24,8 @@ from opelab.estimators.simulator import (
 from opelab.inference import Margins, Scores
 
 FEWEST_ROLLOUTS, N_COMPARED, NEGLIGIBLE = 256, 128, 1e-4
-# Times how far one fit of the moves strays from their mean: they share part of what they miss.
-BIAS_OF_STRAYS = 1.5
+# Times the standard deviation of the members' values: they share most of what they miss.
+BIAS_OF_STRAYS = 2.5
 STUDENT = 1.15  # how much further a spread of ten refits must reach than a known one
 # Spreads by which a rollout may overshoot the logged states in all. A fit's small errors do that
 # wherever a feature has an end of its own, as a cosine does.
@@ -81,7 +81,7 @@ def rollout_scores(problem: Problem) -> Scores:
         (N_GROUPS - 1) * data.n_units
     )
     of_fits = STUDENT * pseudo_values[problem.folds(N_GROUPS)]
-    doubt = BIAS_OF_STRAYS * math.sqrt(np.mean(strays**2))
+    doubt = BIAS_OF_STRAYS * float(strays.std(ddof=1))
     widened = scores.widened(scores.influence + of_fits - of_fits.mean())
     return replace(widened, bias=Margins(doubt, doubt))
 

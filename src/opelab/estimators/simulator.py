@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from opelab.data.arrays import Array, Bools, Floats, Ints, divide
-from opelab.data.continuous import Normal, clipping_bounds, reach
+from opelab.data.continuous import Normal
 from opelab.data.states import UNKNOWN
 from opelab.data.target import Target
 from opelab.data.threads import side_by_side
+from opelab.estimators.extent import Extent
 from opelab.estimators.problem import Problem, shared_by_metrics
 from opelab.estimators.representation import encoded, reward_examples
 from opelab.estimators.transitions import transitions
@@ -43,19 +44,6 @@ class Simulator:
     rewards: Fit  # with a column for each metric
     going_on: Callable[[Floats], Floats] | None  # its chance, given the features that were reached
     noises: Floats  # (many, features)
-
-
-class Extent(NamedTuple):
-    """Of the logged states."""
-
-    walls: Floats  # (2, features) the bounds at which they pile up, or infinities
-    reach: Floats  # and the ends of what they can speak for
-    spreads: Floats  # (features,)
-
-    def confine(self, features: Floats) -> tuple[Floats, Floats]:
-        """The nearest within reach, and how far each was past that, in spreads."""
-        within = (features := features.clip(*self.walls)).clip(*self.reach)
-        return within, divide(np.abs(features - within), self.spreads)
 
 
 class Step(NamedTuple):
@@ -124,7 +112,8 @@ def simulators(problem: Problem) -> Learned:
     data, inputs, log = problem.data, encoded(problem), transitions(problem)
     rows = problem.rng("simulator").permutation(data.n_rows)[:MAX_ROWS]
     leading = rows[log.following[rows] != UNKNOWN]
-    changes = features_at(problem, log.following[leading]) - features_at(problem, leading)
+    following = features_at(problem, log.following[leading])
+    changes = following - features_at(problem, leading)
     paid = np.column_stack([x[rows] for x in (data.rewards, *data.further_metrics.values())])
     folds, groups = (problem.folds(n).repeat(data.lengths) for n in (N_FOLDS, N_GROUPS))
 
@@ -147,8 +136,7 @@ def simulators(problem: Problem) -> Learned:
         Simulator([own], pays, endings(groups != group), _without(noises, groups[noisy] == group))
         for group, (own, pays) in enumerate(zip(*refitted, strict=False))
     ]
-    logged = features_at(problem, np.append(rows, log.following[leading]))
-    extent = Extent(clipping_bounds(logged[: len(rows)]), reach(logged), logged.std(axis=0))
+    extent = Extent.of(features_at(problem, rows), following, changes.any(axis=0))
     return Learned(whole, refits, extent)
 
 
