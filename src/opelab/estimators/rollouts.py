@@ -71,7 +71,7 @@ def rollout_scores(problem: Problem) -> Scores:
     """The starts' scores, widened by the jackknife's error in the fits. How far the members stray
     stands for the bias."""
     data = problem.data
-    strays, refits = (x[:, _place_of_metric(problem)] for x in _others(problem))
+    members, refits = (x[:, _place_of_metric(problem)] for x in _others(problem))
     terms = data.terms_of_mean(start_values(problem))
     extreme = extreme_influence(problem, 0, Margins())
     scores = Scores.of(terms, data.n_episodes, extreme, data.clusters)
@@ -81,7 +81,7 @@ def rollout_scores(problem: Problem) -> Scores:
         (N_GROUPS - 1) * data.n_units
     )
     of_fits = STUDENT * pseudo_values[problem.folds(N_GROUPS)]
-    doubt = BIAS_OF_STRAYS * float(strays.std(ddof=1))
+    doubt = BIAS_OF_STRAYS * float(members.std(ddof=1))
     widened = scores.widened(scores.influence + of_fits - of_fits.mean())
     return replace(widened, bias=Margins(doubt, doubt))
 
@@ -102,16 +102,15 @@ def _from_each_start(problem: Problem) -> Rolled:
 
 @shared_by_metrics
 def _others(problem: Problem) -> tuple[Floats, Floats]:
-    """(simulators, metrics) the members' values and the refits', less the whole's. All have the
-    same starts and the same luck."""
+    """(simulators, metrics) the members' values and the refits'. All have the same starts and
+    the same luck."""
     data, learned = problem.data, simulators(problem)
     chances = data.weighted(np.ones(data.n_episodes)) / data.n_episodes
     rows = problem.rng("starts").choice(data.first_rows, N_COMPARED, p=chances)
     members = learned.members
-    rolled = _roll(problem, [learned.whole, *members, *learned.refits], rows, problem.rng("luck"))
-    own, *others = (x.returns.mean(axis=0) for x in rolled)
-    gaps = np.array(others) - own
-    return gaps[: len(members)], gaps[len(members) :]
+    rolled = _roll(problem, [*members, *learned.refits], rows, problem.rng("luck"))
+    values = np.array([x.returns.mean(axis=0) for x in rolled])
+    return values[: len(members)], values[len(members) :]
 
 
 def _roll(
